@@ -1,0 +1,1 @@
+"""Gated autoencoders for Keras."""

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data; see docs/development.md for its layout."""
+    folder = os.environ.get("KERAS_GAE_TEST_DATA")
+    if not folder:
+        pytest.skip("KERAS_GAE_TEST_DATA is not set")
+    return Path(folder)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_data" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.real_data)
