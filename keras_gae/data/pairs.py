@@ -1,0 +1,101 @@
+"""Pairs made by transforming images."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_gae.data.batches import Batches, as_images, check_batch_size, gather
+from keras_gae.rendering import render
+from keras_gae.transforms import Transform
+
+RENDER_PIXELS = 2**20
+
+
+def transformed_pairs(
+    images: Any, transform: Transform, batch_size: int = 250, seed: int = 0, views: int = 2
+) -> Any:
+    """Unlabelled pairs for `model.fit`: one fresh pair of each image, each time it is iterated.
+
+    Args:
+        images: An array `(n, height, width[, channels])`, which is not copied; or an unbatched
+            `tf.data.Dataset` of images, of TFDS dicts or of `(image, label)`, which is streamed.
+        transform: What turns x into y, such as `transforms.Rotation()`.
+        batch_size: Pairs in a batch. The last batch of an epoch may hold fewer.
+        seed: Fixes the order and the transformations of every epoch.
+        views: Above 2, the same transformation is applied again, which gives sequences.
+
+    Returns:
+        A `tf.data.Dataset` of `{"image": (n, ...), "warps": (n, views, 2, 3)}`, which the model
+        renders on its own device. Without TensorFlow, a `keras.utils.PyDataset` of the same.
+
+    Example:
+        >>> from keras_gae import transforms
+        >>> pairs = transformed_pairs(np.zeros((500, 28, 28), "uint8"), transforms.Rotation())
+        >>> x, y = render_pairs(next(iter(pairs)))
+        >>> len(pairs), x.shape
+        (2, (250, 28, 28))
+    """
+    check_batch_size(batch_size)
+    _check_transform(transform)
+    if is_dataset(images):
+        from keras_gae.data import streams
+
+        return streams.warped(streams.images_of(images), transform, views, batch_size, seed)
+    images = as_images(images)
+
+    def make(indices: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        warps, _ = transform.draw(rng, len(indices), views)
+        return {"image": gather(images, indices), "warps": warps}
+
+    return Batches(len(images), make, batch_size, seed).to_dataset()
+
+
+def render_pairs(batch: dict[str, Any]) -> tuple[np.ndarray, ...]:
+    """Render a batch of `transformed_pairs` to plain `(x, y)`: float32, in the images' range."""
+    images, warps = np.asarray(batch["image"]), np.asarray(batch["warps"])
+    views = np.empty((warps.shape[1], *images.shape), "float32")
+    size = max(RENDER_PIXELS // images[0].size, 1)
+    for start in range(0, len(images), size):
+        part = np.arange(start, min(start + size, len(images)))
+        rendered = render(gather(images, part), warps[part])
+        views[:, part] = ops.convert_to_numpy(rendered).swapaxes(0, 1)
+    return tuple(views)
+
+
+def labelled_pairs(
+    images: Any, transform: Transform, seed: int = 0, views: int = 2
+) -> tuple[np.ndarray, ...]:
+    """One rendered pair of each image, with its true value, for evaluation and calibration.
+
+    Args:
+        images: An array `(n, height, width[, channels])`.
+        transform: What turns x into y.
+        seed: Fixes the transformations.
+        views: Above 2, further views follow y.
+
+    Returns:
+        `(x, y, values)`, in the images' order. Views are float32, in the images' range.
+
+    Example:
+        >>> from keras_gae import transforms
+        >>> x, y, shifts = labelled_pairs(np.zeros((5, 28, 28), "uint8"), transforms.Shift())
+        >>> x.shape, shifts.shape
+        ((5, 28, 28), (5, 2))
+    """
+    _check_transform(transform)
+    images = as_images(images)
+    warps, values = transform.draw(np.random.default_rng(seed), len(images), views)
+    return (*render_pairs({"image": images, "warps": warps}), values)
+
+
+def is_dataset(source: Any) -> bool:
+    """Whether `source` is a `tf.data.Dataset`, without importing TensorFlow to find out."""
+    tf = sys.modules.get("tensorflow")
+    return tf is not None and isinstance(source, tf.data.Dataset)
+
+
+def _check_transform(transform: Transform) -> None:
+    if not isinstance(transform, Transform):
+        raise TypeError(f"Expected a transform such as `Rotation()`. Received: {transform!r}")
