@@ -71,7 +71,7 @@ class _Uniform(Transform):
         ):
             raise ValueError(
                 f"`values` must list one or more finite values like {self.identity}. "
-                f"Received: values={values}"
+                f"Received: {values=}"
             )
 
     def _sample(self, rng: np.random.Generator, n: int) -> np.ndarray:

@@ -55,12 +55,9 @@ def read(builder: tfds.core.DatasetBuilder, split: str, keys: tuple[str, ...]) -
         split = "train"
     elif split.partition("[")[0] not in (*splits, "all"):
         raise ValueError(f"{builder.name} has the splits {list(splits)}. Received: {split=}")
-    options = {
-        "read_config": tfds.ReadConfig(interleave_cycle_length=1, try_autocache=False),
-        "decoders": tfds.decode.PartialDecoding(set(keys)),
-    }
+    config = tfds.ReadConfig(interleave_cycle_length=1, try_autocache=False)
     if builder.name in IN_FILE_ORDER and split in splits:
-        examples = next(iter(builder.as_dataset(split, **options).batch(10**5)))
+        examples = next(iter(builder.as_dataset(split, read_config=config).batch(10**5)))
         # TFDS stores each example at the rank of its number's hash.
         hasher = Hasher(split)
         hashes = [hasher.hash_key(number) for number in range(splits[split].num_examples)]
@@ -68,4 +65,4 @@ def read(builder: tfds.core.DatasetBuilder, split: str, keys: tuple[str, ...]) -
         return tf.data.Dataset.from_tensor_slices({k: tf.gather(examples[k], order) for k in keys})
     if start or stop:
         split = f"train[{start or ''}:{stop or ''}]"
-    return builder.as_dataset(split, **options)
+    return builder.as_dataset(split, read_config=config).map(lambda e: {k: e[k] for k in keys})

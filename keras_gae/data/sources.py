@@ -88,7 +88,7 @@ def norb_sequences(
     if split not in ("train", "test"):
         raise ValueError(f'smallNORB is ordered by "train" or "test". Received: {split=}')
     examples = _from_tfds(
-        "smallnorb", f"{split}[:]", _shape(size), None, files, data_dir, NORB_AXES
+        "smallnorb", f"{split}[0:]", _shape(size), None, files, data_dir, NORB_AXES
     )
     images = examples["image"][np.lexsort([examples[axis] for axis in reversed(NORB_AXES)])]
     return images.reshape(*(len(set(examples[axis])) for axis in NORB_AXES), *images.shape[1:])

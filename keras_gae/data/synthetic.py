@@ -4,7 +4,6 @@ import numpy as np
 
 # Images are made in blocks of about this many pixels, each block from a seed of its own.
 BLOCK_PIXELS = 2**18
-DOT_DENSITY = 0.1
 
 
 def generate(name: str, count: int, shape: tuple[int, int], seed: tuple[int, ...]) -> np.ndarray:
@@ -18,8 +17,8 @@ def generate(name: str, count: int, shape: tuple[int, int], seed: tuple[int, ...
 
 
 def dots(rng: np.random.Generator, n: int, shape: tuple[int, int]) -> np.ndarray:
-    """White pixels scattered on black."""
-    return (rng.random((n, *shape), "float32") < DOT_DENSITY).astype("float32")
+    """Independent, normally distributed pixels, as in Droniou & Sigaud (2013)."""
+    return np.clip(0.5 + rng.standard_normal((n, *shape), "float32") / 8, 0, 1)
 
 
 def textures(rng: np.random.Generator, n: int, shape: tuple[int, int]) -> np.ndarray:
@@ -27,7 +26,7 @@ def textures(rng: np.random.Generator, n: int, shape: tuple[int, int]) -> np.nda
     kinds = rng.integers(4, size=n)
     images = np.empty((n, *shape), "float32")
     for kind, make in enumerate([_noise, _blobs, _dead_leaves, _strokes]):
-        images[kinds == kind] = make(rng, np.count_nonzero(kinds == kind), shape)
+        images[kinds == kind] = make(rng, int((kinds == kind).sum()), shape)
     images -= images.min(axis=(1, 2), keepdims=True)
     return images / np.maximum(images.max(axis=(1, 2), keepdims=True), 1e-6)
 
