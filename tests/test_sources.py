@@ -91,7 +91,7 @@ def write_matrix(path, array):
 
 def test_smallnorb_comes_from_its_files_in_azimuth_order(tfds, tmp_path, monkeypatch):
     # Two categories, two toys, two lightings and 18 azimuths; each image shows its rank.
-    ranks = np.random.default_rng(0).permutation(72)
+    ranks = np.random.default_rng(0).permutation(144)
     category, toy, lighting, azimuth = np.unravel_index(ranks, (2, 2, 2, 18))
     matrices = {
         "dat": np.stack([ranks, 255 - ranks], 1)[..., None, None].repeat(96, 2).repeat(96, 3),
@@ -106,10 +106,10 @@ def test_smallnorb_comes_from_its_files_in_azimuth_order(tfds, tmp_path, monkeyp
 
     views = data.norb_sequences("train", size=8, files=tmp_path, data_dir=tmp_path / "tfds")
     assert views.shape == (2, 2, 1, 2, 18, 8, 8)
-    assert views[..., 0, 0].ravel().tolist() == list(range(72))
+    assert views[..., 0, 0].ravel().tolist() == list(range(144))
 
     train, validation = (data.load("smallnorb", s, data_dir=tmp_path / "tfds") for s in SPLITS[:2])
-    assert (train.shape, validation.shape) == ((60, 96, 96), (12, 96, 96))
-    assert sorted([*train[:, 0, 0], *validation[:, 0, 0]]) == list(range(72))
+    assert (train.shape, validation.shape) == ((120, 96, 96), (24, 96, 96))
+    assert sorted([*train[:, 0, 0], *validation[:, 0, 0]]) == list(range(144))
     with pytest.raises(ValueError, match="has the splits"):
         data.load("smallnorb", "dev", data_dir=tmp_path / "tfds")
