@@ -1,0 +1,1 @@
+"""Your own images: files, folders, video, NumPy arrays and CSV lists of pairs."""

@@ -1,0 +1,85 @@
+"""What all readers share: one scale, one size limit, and resizing that keeps the aspect."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+MOST_PIXELS = 8192 * 8192
+LUMA = np.array([0.299, 0.587, 0.114], "float32")
+
+
+@contextmanager
+def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Name `path` in whatever goes wrong while it is read."""
+    if not path.exists():
+        raise FileNotFoundError(f"No such file or folder. Received: {path}")
+    errors = (OSError, EOFError, ValueError, *errors)
+    try:
+        yield
+    except errors as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise ValueError(f"Cannot read the file: {cause}. Received: {path}") from error
+
+
+def check_size(height: int, width: int) -> None:
+    """Refuse an image from its header, before any memory is spent on it."""
+    if not 0 < height * width <= MOST_PIXELS:
+        raise ValueError(f"an image may have 1 to {MOST_PIXELS:,} pixels, not {width}×{height}")
+
+
+def to_float(pixels: np.ndarray) -> np.ndarray:
+    """float32, on the 8-bit scale but unrounded: cameras often fill only 10 or 12 of 16 bits."""
+    image = pixels.astype("float32")
+    if pixels.dtype.kind == "u" and pixels.dtype.itemsize == 2:
+        image /= 257
+    elif pixels.dtype.kind == "f" and not np.isfinite(image).all():
+        raise ValueError("it holds NaN or infinite pixels")
+    return image
+
+
+def resize(image: np.ndarray, size: Sequence[int], extent: Sequence[float]) -> np.ndarray:
+    """Resample the central `extent` of `image` to `size`, antialiased. Both are (height, width)."""
+    if tuple(size) == tuple(extent) == image.shape[:2]:
+        return image
+    if image.ndim == 3:
+        return np.stack([resize(plane, size, extent) for plane in np.moveaxis(image, 2, 0)], 2)
+    height, width = image.shape
+    top, left = max(height - extent[0], 0) / 2, max(width - extent[1], 0) / 2
+    box = (left, top, width - left, height - top)
+    return np.array(
+        Image.fromarray(image).resize((size[1], size[0]), Image.Resampling.BICUBIC, box)
+    )
+
+
+def conform(
+    images: Sequence[np.ndarray], shape: Sequence[int] | None, short_side: int | None = None
+) -> list[np.ndarray]:
+    """Bring views of one scene to one shape, never stretching them.
+
+    Their shorter sides are taken to span the same distance; what only some of them show is cropped.
+    With no `shape`, that distance becomes `short_side` pixels: by default, the first image's.
+    """
+    common = np.min([np.divide(one.shape[:2], min(one.shape[:2])) for one in images], axis=0)
+    if shape is None:
+        step = 1 / (short_side or min(images[0].shape[:2]))
+        colour = all(image.shape[2:] == (3,) for image in images)
+        shape = [*np.floor(common / step + 1e-6).astype(int).tolist(), *([3] if colour else [])]
+    elif len(shape) in (2, 3) and min(shape) > 0 and tuple(shape[2:]) in ((), (1,), (3,)):
+        step = min(common / shape[:2])
+    else:
+        raise ValueError(
+            f"`shape` must be (height, width) or (height, width, 1 or 3). Received: shape={shape}"
+        )
+    conformed = []
+    for image in images:
+        if image.shape[2:] == (3,) and tuple(shape[2:]) != (3,):
+            image = image @ LUMA
+        extent = np.round(np.multiply(shape[:2], step * min(image.shape[:2])), 6)
+        image = resize(image, shape[:2], extent.tolist())
+        if image.shape != tuple(shape):
+            image = np.repeat(np.atleast_3d(image), np.prod(shape[2:], dtype=int), axis=2)
+        conformed.append(image.reshape(shape))
+    return conformed

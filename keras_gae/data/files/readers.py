@@ -1,0 +1,115 @@
+"""Reading any source as images or as pairs, one at a time."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_gae.data.files import arrays, pictures, table, video
+from keras_gae.data.files.pixels import conform, reading
+
+Named = tuple[str, np.ndarray]
+
+
+class Pair(NamedTuple):
+    """Two images of one shape, where they came from, and their values by name, if any."""
+
+    x: np.ndarray
+    y: np.ndarray
+    names: tuple[str, str]
+    values: dict[str, float]
+
+
+def read_image(path: str | os.PathLike, shape: Sequence[int] | None = None) -> np.ndarray:
+    """Read one image, upright, as float32 on the scale 0 to 255.
+
+    Args:
+        path: An image file, or an .npy file. Of several frames, the first is read.
+        shape: `(height, width)` for grey, or `(height, width, channels)`, such as
+            `model.image_shape`. The image is cropped about its centre to that aspect, and resized.
+            By default it keeps its size, and its colour if it has any.
+
+    Example:
+        >>> import matplotlib.cbook
+        >>> photograph = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+        >>> read_image(photograph).shape, read_image(photograph, (32, 32)).shape
+        ((600, 512, 3), (32, 32))
+    """
+    return conform([next(frames(Path(path)))[1]], shape)[0]
+
+
+def read_pairs(
+    source: str | os.PathLike | Sequence[str | os.PathLike], shape: Sequence[int] | None = None
+) -> Iterator[Pair]:
+    """Read the pairs of a source in order, holding only one in memory.
+
+    Args:
+        source: A folder of images, a video, a TIFF stack, an .npy or .npz file or a list of image
+            paths, whose pairs are each frame and the next; or a list of pairs, as a CSV file or as
+            an .npz file with the arrays `x`, `y` and perhaps `values`.
+        shape: As for `read_image`. By default a pair has the resolution of its first image, and
+            all of a sequence has that of its first frame.
+
+    Yields:
+        Named tuples `(x, y, names, values)`. `values` is a dict, empty for an unlabelled pair.
+
+    Example:
+        >>> import matplotlib.cbook
+        >>> photograph = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+        >>> [pair.y.shape for pair in read_pairs([photograph] * 3, (32, 32))]
+        [(32, 32), (32, 32)]
+    """
+    if not isinstance(source, str | os.PathLike):
+        return _neighbours(((str(path), read_image(path)) for path in source), shape, source)
+    path = Path(source)
+    return _listed(path, shape) if lists_pairs(path) else _neighbours(frames(path), shape, path)
+
+
+def lists_pairs(path: Path) -> bool:
+    """Whether the source is a list of pairs, and not a sequence of frames."""
+    return path.is_file() and (path.suffix.lower() in table.SUFFIXES or arrays.holds_pairs(path))
+
+
+def frames(path: Path) -> Iterator[Named]:
+    """Each image of a source with its name, at its own size. There is at least one."""
+    if path.is_dir():
+        for name in pictures.folder_files(path):
+            yield name, next(pictures.pages(path / name))
+    elif lists_pairs(path):
+        for pair in _listed(path, None):
+            yield from zip(pair.names, (pair.x, pair.y), strict=True)
+    else:
+        suffix, index = path.suffix.lower(), -1
+        read = video.frames if suffix in video.SUFFIXES else pictures.pages
+        for index, image in enumerate((arrays.frames if suffix in arrays.SUFFIXES else read)(path)):
+            yield f"{path.name}[{index}]", image
+        if index < 0:
+            with reading(path):
+                raise ValueError("it holds no images")
+
+
+def _listed(path: Path, shape: Sequence[int] | None) -> Iterator[Pair]:
+    if path.suffix.lower() in table.SUFFIXES:
+        for row in table.rows(path):
+            x, y = conform([read_image(one) for one in row.paths], shape)
+            yield Pair(x, y, row.names, row.values)
+        return
+    xs, ys = arrays.frames(path, "x"), arrays.frames(path, "y")
+    for index, (values, *images) in enumerate(zip(arrays.pair_values(path), xs, ys, strict=True)):
+        x, y = conform(images, shape)
+        yield Pair(x, y, (f"x[{index}]", f"y[{index}]"), values)
+
+
+def _neighbours(
+    named: Iterator[Named], shape: Sequence[int] | None, source: object
+) -> Iterator[Pair]:
+    short_side = None
+    for (first, x), (second, y) in itertools.pairwise(named):
+        short_side = short_side or min(x.shape[:2])
+        x, y = conform([x, y], shape, short_side)
+        yield Pair(x, y, (first, second), {})
+    if short_side is None:
+        raise ValueError(f"A pair needs two images, and this source has fewer. Received: {source}")
