@@ -1,1 +1,17 @@
-"""Gated autoencoders for Keras."""
+"""Gated autoencoders for Keras: they encode how one image was turned into another."""
+
+from keras_gae import layers, optimizers, regularizers
+from keras_gae.cir import CIR
+from keras_gae.models.gated import GatedAutoencoder
+from keras_gae.models.tied import TiedGatedAutoencoder
+from keras_gae.schedules import Ramp
+
+__all__ = [
+    "CIR",
+    "GatedAutoencoder",
+    "Ramp",
+    "TiedGatedAutoencoder",
+    "layers",
+    "optimizers",
+    "regularizers",
+]

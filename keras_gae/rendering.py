@@ -1,11 +1,11 @@
 """Bilinear rendering of warped views, in `keras.ops`, so that it runs inside a compiled step."""
 
-from typing import Any
+import math
 
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from keras_gae.tensors import Tensor
 
 
 def render(images: Tensor, warps: Tensor) -> Tensor:
@@ -21,22 +21,28 @@ def render(images: Tensor, warps: Tensor) -> Tensor:
         float32 `(n, views, *images.shape[1:])`, in the range of `images`.
     """
     height, width = images.shape[1:3]
-    views = warps.shape[1]
     down, right = np.indices((height, width), "float32").reshape(2, -1)
     down, right = down - (height - 1) / 2, right - (width - 1) / 2
     warps = ops.convert_to_tensor(warps, "float32")
-    position = warps[..., :1] * right + warps[..., 1:2] * down + warps[..., 2:]
-    x = ops.clip(position[:, :, 0] + (width - 1) / 2, 0, width - 1)
-    y = ops.clip(position[:, :, 1] + (height - 1) / 2, 0, height - 1)
-    x0, y0 = ops.floor(x), ops.floor(y)
-    x1, y1 = ops.minimum(x0 + 1, width - 1), ops.minimum(y0 + 1, height - 1)
-    flat = ops.reshape(ops.cast(images, "float32"), (-1, int(np.prod(images.shape[3:]))))
-    start = ops.arange(ops.shape(warps)[0])[:, None, None] * (height * width)
 
-    def at(row: Tensor, column: Tensor) -> Tensor:
-        return ops.take(flat, start + ops.cast(row * width + column, "int32"), axis=0)
+    def locate(row: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        """The pixel before each position, along one axis, and the way from it to the next."""
+        position = row[..., :1] * right + row[..., 1:2] * down + row[..., 2:] + (size - 1) / 2
+        position = ops.clip(position, 0, size - 1)
+        before = ops.minimum(ops.floor(position), max(size - 2, 0))
+        return ops.cast(before, "int32"), (position - before)[..., None]
 
-    a, b = (x - x0)[..., None], (y - y0)[..., None]
-    top = at(y0, x0) * (1 - a) + at(y0, x1) * a
-    bottom = at(y1, x0) * (1 - a) + at(y1, x1) * a
-    return ops.reshape(top * (1 - b) + bottom * b, (-1, views, *images.shape[1:]))
+    (column, a), (row, b) = locate(warps[:, :, 0], width), locate(warps[:, :, 1], height)
+    first = ops.arange(ops.shape(warps)[0], dtype="int32")[:, None, None] * (height * width)
+    corner = first + row * width + column
+    pixels = ops.reshape(images, (-1, math.prod(images.shape[3:])))
+
+    def along_row(start: Tensor) -> Tensor:
+        left, right = (
+            ops.cast(ops.take(pixels, start + step, axis=0), "float32")
+            for step in (0, min(width - 1, 1))
+        )
+        return left + (right - left) * a
+
+    top, bottom = along_row(corner), along_row(corner + min(height - 1, 1) * width)
+    return ops.reshape(top + (bottom - top) * b, (-1, warps.shape[1], *images.shape[1:]))

@@ -1,0 +1,73 @@
+"""The few things that `keras.ops` leaves to TensorFlow and to JAX."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_gae.tensors import Tensor
+
+
+def on_tensorflow() -> bool:
+    return keras.backend.backend() == "tensorflow"
+
+
+def replica_count() -> int:
+    """How many copies of a step run side by side. JAX shows a step the whole batch, so one."""
+    if not on_tensorflow():
+        return 1
+    import tensorflow as tf
+
+    return tf.distribute.get_strategy().num_replicas_in_sync
+
+
+def gather_replicas(rows: Tensor) -> Tensor:
+    """Join every replica's rows, in the order of the whole batch."""
+    if replica_count() == 1:
+        return rows
+    import tensorflow as tf
+
+    return tf.distribute.get_replica_context().all_gather(rows, axis=0)
+
+
+def row_numbers(rows: Tensor) -> Tensor:
+    """The places of this replica's rows in the whole batch."""
+    count = keras.ops.shape(rows)[0]
+    numbers = keras.ops.arange(count, dtype="int32")
+    if replica_count() == 1:
+        return numbers
+    import tensorflow as tf
+
+    replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+    return numbers + tf.reduce_sum(gather_replicas(tf.reshape(count, [1]))[:replica])
+
+
+def after_train_step(
+    model: keras.Model, result: Any, finish: Callable[[], dict[str, Tensor]]
+) -> Any:
+    """Run `finish`, which may assign non-trainable weights, and add what it returns to the logs."""
+    if on_tensorflow():
+        return result | finish()
+    logs, (trainable, values, *rest) = result
+    variables = model.non_trainable_variables
+    with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
+        logs = logs | finish()
+    return logs, (trainable, [scope.get_current_value(v) for v in variables], *rest)
+
+
+def jit(layer: keras.Layer, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function of tensors with XLA. It reads the layer's weights as they are when called."""
+    if on_tensorflow():
+        import tensorflow as tf
+
+        return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
+    import jax
+
+    variables = layer.variables
+
+    @jax.jit
+    def stateless(values: list[Tensor], *inputs: Tensor) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(*inputs)
+
+    return lambda *inputs: stateless([v.value for v in variables], *inputs)

@@ -1,0 +1,119 @@
+"""Content-invariance regularisation: decoding a pair with the code of a similar pair."""
+
+import dataclasses
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_gae import randomness
+from keras_gae.schedules import Ramp, as_ramp
+from keras_gae.tensors import Tensor
+
+RISING_WEIGHT = Ramp(0.0, 0.9, end=0.5)
+RISING_K = Ramp(1, 2, end=0.5)
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+@dataclasses.dataclass(frozen=True)
+class CIR:
+    """Content-invariance regularisation (Lattner & Grachten 2017, Eq. 6–10).
+
+    Each pair is also decoded with the code of one of its `k` nearest neighbours, so a code that
+    says anything about the content decodes badly: `L = (1 − λ) L_own + λ L_neighbour`.
+
+    Args:
+        weight: λ, in [0, 1]: a number, or a `Ramp`. Let it start near 0, while codes mean nothing.
+        k: How many neighbours to draw from: a number, or a `Ramp`. They should share the pair's
+            transformation, so the more transformations there are, the fewer neighbours.
+        exact: Decode twice and weigh the two errors, as Eq. 10 does. The default decodes once,
+            with the neighbour's code with probability λ, which is the same in expectation.
+        pool_size: Search among at least this many pairs. A smaller batch is filled up with the
+            latest pairs of the same epoch.
+
+    Example:
+        >>> from keras_gae import Ramp
+        >>> cir = CIR(weight=Ramp(0, 1, stairs=4), k=Ramp(1, 10), exact=True)
+    """
+
+    weight: float | Ramp = RISING_WEIGHT
+    k: int | Ramp = RISING_K
+    exact: bool = False
+    pool_size: int = 250
+
+    def __post_init__(self) -> None:
+        weight, k = as_ramp(self.weight), as_ramp(self.k)
+        if not (0 <= weight.initial <= 1 and 0 <= weight.final <= 1):
+            raise ValueError(f"`weight` must lie in [0, 1]. Received: weight={self.weight}")
+        if min(k.initial, k.final) < 1:
+            raise ValueError(f"`k` must be at least 1. Received: k={self.k}")
+
+    @property
+    def most_neighbours(self) -> int:
+        k = as_ramp(self.k)
+        return round(max(k.initial, k.final))
+
+    def at(self, progress: Tensor) -> tuple[Tensor, Tensor]:
+        """λ and k at this share of training."""
+        return as_ramp(self.weight)(progress), ops.round(as_ramp(self.k)(progress))
+
+    def neighbours(
+        self, codes: Tensor, usable: Tensor, rows: Tensor, k: Tensor, key: Tensor
+    ) -> Tensor:
+        """Draw one of the `k` nearest other usable `codes` for each of `rows`, and give its row.
+
+        A row with no usable neighbour gets itself.
+        """
+        codes = ops.stop_gradient(codes)
+        codes = codes - codes[:1]  # Small numbers lose less in the product.
+        queries = ops.take(codes, rows, axis=0)
+        closeness = 2 * ops.matmul(queries, ops.transpose(codes)) - ops.sum(ops.square(codes), 1)
+        others = ops.not_equal(rows[:, None], ops.arange(ops.shape(codes)[0], dtype="int32"))
+        closeness = ops.where(ops.logical_and(others, usable), closeness, -float("inf"))
+        best, nearest = ops.top_k(closeness, self.most_neighbours)
+        found = ops.sum(ops.cast(best > -float("inf"), "float32"), axis=1)
+        rank = ops.cast(randomness.uniform(key, rows) * ops.minimum(k, found), "int32")
+        chosen = ops.take_along_axis(nearest, rank[:, None], axis=1)[:, 0]
+        return ops.where(found > 0, chosen, rows)
+
+    def get_config(self) -> dict[str, Any]:
+        return keras.saving.serialize_keras_object(vars(self))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "CIR":
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+
+class RecentPairs(keras.Layer):
+    """The factors of the latest pairs, which fill a small batch up to `size` candidates.
+
+    It keeps factors, not codes, so that the mapping encodes them afresh and learns from them.
+    It is emptied each epoch, so a pair never meets itself, and there is nothing to save.
+    """
+
+    def __init__(self, size: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size = size
+        # The last column is 1 where a row holds a usable pair.
+        self.rows = self.add_weight(
+            (size, width + 1), "zeros", trainable=False, aggregation="only_first_replica"
+        )
+        self.built = True
+
+    def call(self, factors: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+        missing = self.size - ops.shape(factors)[0]
+        missing = max(missing, 0) if isinstance(missing, int) else ops.maximum(missing, 0)
+        recent = self.rows[:missing]
+        factors = ops.concatenate([factors, recent[:, :-1]])
+        usable = ops.concatenate([usable, recent[:, -1]])
+        self.rows.assign(ops.concatenate([factors, usable[:, None]], axis=1)[: self.size])
+        return factors, usable
+
+    def clear(self) -> None:
+        self.rows.assign(ops.zeros(self.rows.shape))
+
+    def save_own_variables(self, store: Any) -> None:
+        pass
+
+    def load_own_variables(self, store: Any) -> None:
+        pass

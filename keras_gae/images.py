@@ -1,0 +1,84 @@
+"""Checking images, normalising their contrast, and giving them back as they came."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_gae.tensors import Tensor
+
+Shape = tuple[int, ...]
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Convert to NumPy, and refuse what is empty, not numbers, or not finite in float32."""
+    array = np.asarray(ops.convert_to_numpy(values) if ops.is_tensor(values) else values)
+    if array.dtype.kind not in "buif":
+        raise ValueError(f"`{name}` must be an array of numbers. Received: dtype={array.dtype}")
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"`{name}` is empty: it holds no data. Received: shape={array.shape}")
+    if array.dtype.kind == "f":
+        limit = np.finfo("float32").max
+        if not -limit <= array.min() <= array.max() <= limit:
+            row = np.argwhere(~(np.abs(array) <= limit))[0, 0]
+            raise ValueError(f"`{name}` holds NaN or infinite values, first in {name}[{row}].")
+    return array
+
+
+def check_shape(shape: Any, image_shape: Shape, name: str) -> None:
+    """Refuse a batch of another shape. A channel axis of length one may be present or not."""
+    given = tuple(shape)[1:]
+    grey = (*image_shape[:2], 1)
+    if given != image_shape and {given, image_shape} != {grey, grey[:2]}:
+        raise ValueError(
+            f"`{name}` must be a batch of shape (n, {', '.join(map(str, image_shape))}), "
+            f"as the model was built for. Received: shape={tuple(shape)}"
+        )
+
+
+def check_counts(**arrays: Any) -> None:
+    """Refuse arrays or tensors whose lengths, as far as they are known, differ."""
+    counts = {name: a.shape[0] for name, a in arrays.items() if a is not None}
+    if len(set(counts.values()) - {None}) > 1:
+        received = ", ".join(f"len({name})={count}" for name, count in counts.items())
+        raise ValueError(f"The inputs must hold the same number of rows. Received: {received}")
+
+
+def as_images(image_shape: Shape, **images: Any) -> list[np.ndarray]:
+    """Convert batches of images that belong together to NumPy, and check them."""
+    arrays = {name: as_array(values, name) for name, values in images.items()}
+    for name, array in arrays.items():
+        check_shape(array.shape, image_shape, name)
+    check_counts(**arrays)
+    return list(arrays.values())
+
+
+def pixel_axes(images: Tensor) -> Shape:
+    return tuple(range(1, len(images.shape)))
+
+
+def per_row(values: Tensor, like: Tensor) -> Tensor:
+    """Shape one value for each row so that it broadcasts against `like`."""
+    return ops.reshape(values, (-1, *(1 for _ in pixel_axes(like))))
+
+
+def standardize(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Bring each image to zero mean and unit variance. Returns it, its mean and its deviation."""
+    axes = pixel_axes(images)
+    # Measured from one of its pixels, a blank image is exactly zero, not amplified rounding error.
+    corner = images[(slice(None), *(slice(1) for _ in axes))]
+    mean = corner + ops.mean(images - corner, axes, keepdims=True)
+    centred = images - mean
+    deviation = ops.sqrt(ops.mean(ops.square(centred), axes, keepdims=True) + 1e-24)
+    return centred * (1 / deviation), mean, deviation
+
+
+def cast_like(images: np.ndarray, original: np.ndarray) -> np.ndarray:
+    """Give float images the shape and dtype of `original`."""
+    if keras.backend.is_int_dtype(original.dtype.name):
+        limits = np.iinfo(original.dtype)
+        images = np.clip(np.rint(images), limits.min, limits.max)
+    elif original.dtype == bool:
+        images = images > 0.5
+    return images.astype(original.dtype).reshape(original.shape)

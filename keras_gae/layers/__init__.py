@@ -1,0 +1,8 @@
+"""The layers of a gated autoencoder. Each runs its way back as `layer(z, reverse=True)`."""
+
+from keras_gae.layers.complex_cross import ComplexCross
+from keras_gae.layers.gated_factor import GatedFactor
+from keras_gae.layers.mapping import Mapping
+from keras_gae.layers.pair_pool import PairPool
+
+__all__ = ["ComplexCross", "GatedFactor", "Mapping", "PairPool"]

@@ -1,0 +1,94 @@
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_gae.layers.reversible import ReversibleLayer, check_positive
+from keras_gae.tensors import Tensor
+
+SPHERE = "sphere"
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+class Mapping(ReversibleLayer):
+    """Factors to code, `m = σ(W₁f + b)`, and in reverse code to gates, `W₂ᵀm`.
+
+    It acts on the last axis.
+
+    Args:
+        mappings: Length of the code.
+        activation: σ: any Keras activation, or `"sphere"`, which scales the code to length one.
+        hidden_units: Widths of GELU layers between factors and code, mirrored on the way back.
+        tied: Use the same weights both ways, W₂ = W₁.
+        use_bias: Give the code and the hidden layers a bias. The gates have none.
+        **kwargs: `kernel_initializer`, `kernel_regularizer` and `kernel_constraint` for each
+            weight matrix, and the arguments of any layer.
+
+    Example:
+        >>> layer = Mapping(8, "sphere", hidden_units=[32], tied=False)
+        >>> code = layer(keras.Input((64,)))
+        >>> code.shape, layer(code, reverse=True).shape
+        ((None, 8), (None, 64))
+
+    Reference: Lattner & Grachten 2017, Eq. 1 and 3; Droniou & Sigaud 2013, Eq. 7 and 8.
+    """
+
+    def __init__(
+        self,
+        mappings: int,
+        activation: Any = "sigmoid",
+        hidden_units: Sequence[int] = (),
+        tied: bool = True,
+        use_bias: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(tied=tied, use_bias=use_bias, **kwargs)
+        check_positive(mappings=mappings)
+        for units in hidden_units:
+            check_positive(hidden_units=units)
+        self.mappings, self.hidden_units = int(mappings), tuple(map(int, hidden_units))
+        self.activation = _to_sphere if activation == SPHERE else keras.activations.get(activation)
+
+    def build(self, input_shape: Any) -> None:
+        widths = [input_shape[-1], *self.hidden_units, self.mappings]
+        self.kernels = self._add_kernels(widths, "kernel")
+        self.reverse_kernels = [] if self.tied else self._add_kernels(widths[::-1], "reverse")
+        self.biases = self._add_biases(widths[1:], "bias")
+        self.reverse_biases = self._add_biases(self.hidden_units[::-1], "reverse_bias")
+
+    def _add_kernels(self, widths: Sequence[int], name: str) -> list[keras.Variable]:
+        shapes = itertools.pairwise(widths)
+        return [self.add_kernel(shape, f"{name}_{i}") for i, shape in enumerate(shapes)]
+
+    def _add_biases(self, widths: Sequence[int], name: str) -> list[keras.Variable]:
+        widths = widths if self.use_bias else []
+        return [self.add_weight((n,), "zeros", name=f"{name}_{i}") for i, n in enumerate(widths)]
+
+    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        if not reverse:
+            return self.activation(_perceptron(inputs, self.kernels, self.biases))
+        kernels = self.reverse_kernels or [ops.transpose(k) for k in self.kernels[::-1]]
+        return _perceptron(inputs, kernels, self.reverse_biases)
+
+    def get_config(self) -> dict[str, Any]:
+        on_sphere = self.activation is _to_sphere
+        return super().get_config() | {
+            "mappings": self.mappings,
+            "activation": SPHERE if on_sphere else keras.activations.serialize(self.activation),
+            "hidden_units": self.hidden_units,
+        }
+
+
+def _perceptron(z: Tensor, kernels: Sequence[Tensor], biases: Sequence[Tensor]) -> Tensor:
+    for i, kernel in enumerate(kernels):
+        z = ops.matmul(ops.gelu(z, approximate=True) if i else z, kernel)
+        if i < len(biases):
+            z = z + biases[i]
+    return z
+
+
+def _to_sphere(z: Tensor) -> Tensor:
+    # The floor keeps a blank pair's code, and its gradient, finite and small.
+    return z * ops.rsqrt(ops.maximum(ops.sum(ops.square(z), axis=-1, keepdims=True), 1e-6))

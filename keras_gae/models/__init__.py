@@ -1,0 +1,1 @@
+"""The gated autoencoders. Import them from `keras_gae`."""

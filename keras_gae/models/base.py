@@ -1,0 +1,150 @@
+"""The objective of a gated autoencoder: masking, reconstruction error, CIR and penalties."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_gae import backends, images, randomness
+from keras_gae.cir import CIR, RecentPairs
+from keras_gae.models.network import GatedNetwork
+from keras_gae.models.trainer import PairTrainer
+from keras_gae.schedules import as_ramp
+from keras_gae.tensors import Tensor
+
+MASK_X, MASK_Y, NEIGHBOUR, SWAP = range(4)  # Each use of random numbers has a stream of its own.
+
+
+class GatedModel(GatedNetwork, PairTrainer):
+    """A gated autoencoder that trains. It arrives built and compiled.
+
+    A subclass says how it relates and gates factors, and that `products` of them reach the mapping.
+    """
+
+    def __init__(
+        self, image_shape: Sequence[int], factors: int, mappings: int, products: int, **kwargs: Any
+    ) -> None:
+        super().__init__(image_shape, factors, mappings, **kwargs)
+        self._pixel_weights = self._weigh_pixels(self.options.loss_mask)
+        self.factor.build((None, *self.image_shape))
+        self.mapping.build((None, products))
+        if cir := self.options.cir:
+            size = max(cir.pool_size, cir.most_neighbours + 1)
+            self.recent = RecentPairs(size, products, name="recent")
+        self.built = True
+
+    def _weigh_pixels(self, mask: Any) -> Any:
+        share = 1 / math.prod(self.image_shape) if self.options.pixel_reduction == "mean" else 1.0
+        if mask is None:
+            return share
+        mask = images.as_array(mask, "loss_mask").astype("float32")
+        if mask.shape not in (self.image_shape, self.image_shape[:2]) or mask.min() < 0:
+            raise ValueError(
+                f"`loss_mask` must have the shape {self.image_shape} and no negative weight. "
+                f"Received: shape={mask.shape}, least weight={mask.min()}"
+            )
+        return share * np.expand_dims(mask, tuple(range(mask.ndim, len(self.image_shape))))
+
+    def _scheduled(self) -> dict[str, Tensor]:
+        values = {"masking": as_ramp(self.options.masking)(self.clock.progress)}
+        if self.options.cir:
+            values["cir_lambda"], values["cir_k"] = self.options.cir.at(self.clock.progress)
+        return values
+
+    def _begin_epoch(self) -> None:
+        if self.options.cir:
+            self.recent.clear()
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        """The loss of the pairs `x = (x, y)`. Outside training there is no masking and no CIR.
+
+        `y_pred` holds the codes of unmasked images, which training has no use for; a compiled step
+        does not compute them.
+        """
+        targets = [self._normalize(view)[0] for view in x]
+        rows = backends.row_numbers(targets[0])
+        weights = ops.ones_like(rows, "float32") if sample_weight is None else sample_weight
+        inputs = targets
+        if training:
+            inputs = [self._mask(targets[0], rows, MASK_X), self._mask(targets[1], rows, MASK_Y)]
+        factors = self.factor(inputs)
+        products = self._relate(*factors)
+        if training and self.options.cir:
+            codes, shares = self._swap_codes(self.options.cir, products, weights)
+        else:
+            codes = self.mapping(products)
+            shares = [(1.0, codes)]
+        errors = sum(s * self._pair_errors(m, factors, targets, weights, training) for s, m in shares)
+
+        penalties = [
+            keras.regularizers.get(regularizer)(values * images.per_row(ops.sign(weights), values))
+            for regularizer, values in [
+                (self.options.code_regularizer, codes),
+                (self.options.factor_regularizer, products),
+            ]
+            if regularizer is not None
+        ]
+        pairs = ops.sum(backends.gather_replicas(ops.ones_like(weights)))
+        return (errors + sum(penalties)) / pairs + sum(self.losses) / backends.replica_count()
+
+    def _mask(self, x: Tensor, rows: Tensor, stream: int) -> Tensor:
+        if self.options.masking == 0:
+            return x
+        share = self._scheduled()["masking"]
+        kept = randomness.uniform(self.clock.key(stream), rows, self.image_shape) >= share
+        return ops.where(kept, x * (1 / (1 - share)) if self.options.rescale_masked else x, 0.0)
+
+    def _swap_codes(
+        self, cir: CIR, products: Tensor, weights: Tensor
+    ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """The pairs' own codes, and the codes to decode with, each with its share of the loss."""
+        *leading, width = ops.shape(products)  # Several leading axes, where the filters slide.
+        usable = ops.broadcast_to(images.per_row(ops.sign(weights), products), (*leading, 1))
+        products, usable = ops.reshape(products, (-1, width)), ops.reshape(usable, (-1,))
+        rows = backends.row_numbers(products)
+        products, usable = self.recent(*map(backends.gather_replicas, (products, usable)))
+        codes = self.mapping(products)
+        weight, k = cir.at(self.clock.progress)
+        neighbours = cir.neighbours(codes, usable > 0, rows, k, self.clock.key(NEIGHBOUR))
+
+        def codes_of(chosen: Tensor) -> Tensor:
+            return ops.reshape(ops.take(codes, chosen, axis=0), (*leading, self.mappings))
+
+        own = codes_of(rows)
+        if cir.exact:
+            return own, [(1 - weight, own), (weight, codes_of(neighbours))]
+        swapped = randomness.uniform(self.clock.key(SWAP), rows) < weight
+        return own, [(1.0, codes_of(ops.where(swapped, neighbours, rows)))]
+
+    def _pair_errors(
+        self,
+        codes: Tensor,
+        factors: Sequence[Tensor],
+        targets: Sequence[Tensor],
+        weights: Tensor,
+        training: bool,
+    ) -> Tensor:
+        """The weighted sum of the batch's squared errors."""
+        gates = self.mapping(codes, reverse=True)
+
+        def error(rows: slice, inverse: bool) -> Tensor:
+            source, target = (factors[1], targets[0]) if inverse else (factors[0], targets[1])
+            residual = self._reconstruct(source[rows], gates[rows], inverse) - target[rows]
+            weighted = self._pixel_weights * images.per_row(weights[rows], residual)
+            return ops.sum(weighted * ops.square(residual))
+
+        if self.options.directions == "forward":
+            return error(slice(None), inverse=False)
+        if self.options.directions == "alternate" and training:
+            return 2 * (error(slice(0, None, 2), False) + error(slice(1, None, 2), True))
+        return error(slice(None), inverse=False) + error(slice(None), inverse=True)

@@ -1,0 +1,122 @@
+"""Every form of input that `fit` takes, brought to one."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_gae.images import Shape, as_array, as_images, check_counts, check_shape
+from keras_gae.rendering import render
+from keras_gae.tensors import Tensor
+
+FORMS = (
+    "Pass pairs as `x, y`, as `[x, y]`, or as batches of `(x, y)`, `(x, y, sample_weight)` "
+    'or `{"image": ..., "warps": ...}`.'
+)
+
+
+def unpack(batch: Any, image_shape: Shape) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Inside the step: turn a batch into x, y and the weights, rendering it if it holds warps."""
+    first, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+    if isinstance(first, dict) and y is None and {"image", "warps"} <= set(first):
+        check_shape(first["image"].shape, image_shape, "image")
+        if tuple(first["warps"].shape[1:]) != (2, 2, 3):
+            raise ValueError(f"`warps` must be (n, 2, 2, 3). Received: {first['warps'].shape}")
+        x, y = (render(first["image"], first["warps"][:, i : i + 1])[:, 0] for i in (0, 1))
+        weights = first.get("sample_weight", weights)
+    elif isinstance(first, list | tuple) and y is None and len(first) == 2:
+        x, y = first
+    elif ops.is_tensor(first) and ops.is_tensor(y):
+        x = first
+    else:
+        shapes = keras.tree.map_structure(lambda z: getattr(z, "shape", z), batch)
+        raise ValueError(f"{FORMS} Received: a batch of shapes {shapes}")
+    check_shape(x.shape, image_shape, "x")
+    check_shape(y.shape, image_shape, "y")
+    check_counts(x=x, y=y, sample_weight=weights)
+    return x, y, None if weights is None else ops.reshape(ops.cast(weights, "float32"), (-1,))
+
+
+def prepare(
+    image_shape: Shape, x: Any, y: Any = None, sample_weight: Any = None, *, repeat: bool = False
+) -> tuple[Any, Any, Any]:
+    """Before the loop: check what can be checked, and give Keras a form that it reads whole.
+
+    With `repeat`, an iterable that Keras could pass over only once begins again when it ends.
+    """
+    if sample_weight is not None:
+        sample_weight = as_array(sample_weight, "sample_weight").astype("float32")
+        if sample_weight.size != len(sample_weight) or sample_weight.min() < 0:
+            raise ValueError("`sample_weight` must hold one number, 0 or more, for each pair.")
+    if y is None and isinstance(x, list | tuple) and len(x) == 2 and _is_array(x[0]):
+        x, y = x  # Keras would drop the weights of an input that has no `y`.
+    if isinstance(x, dict) and y is None:
+        x = x if sample_weight is None else x | {"sample_weight": sample_weight}
+        arrays = {name: as_array(values, name) for name, values in x.items()}
+        check_counts(**arrays)
+        return arrays, None, None
+    if y is None and _is_stream(x):
+        return _as_stream(x, repeat), None, sample_weight
+    if y is None or _is_stream(x):
+        raise ValueError(f"{FORMS} Received: x={type(x).__name__}, y={type(y).__name__}")
+    x, y = as_images(image_shape, x=x, y=y)
+    check_counts(x=x, sample_weight=sample_weight)
+    return x, y, sample_weight
+
+
+def _is_array(x: Any) -> bool:
+    return hasattr(x, "shape")
+
+
+def _is_dataset(x: Any) -> bool:
+    return "tensorflow" in sys.modules and hasattr(x, "element_spec")
+
+
+def _is_stream(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return not x or isinstance(x[0], dict | tuple)
+    return isinstance(x, Iterable | keras.utils.PyDataset) and not _is_array(x)
+
+
+def _as_stream(batches: Any, repeat: bool) -> Any:
+    count = batch_count(batches)
+    if count == 0:
+        raise ValueError("The input is empty: it holds no data.")
+    if _is_dataset(batches) or isinstance(batches, keras.utils.PyDataset):
+        return batches
+    if isinstance(batches, Sequence):
+        return _Listed(batches)
+    return _generate(batches, repeat)
+
+
+def batch_count(batches: Any) -> int | None:
+    """The length of a stream of batches, if it says."""
+    if _is_dataset(batches):
+        count = int(batches.cardinality()) if callable(batches.cardinality) else -1
+        return count if count >= 0 else None
+    if isinstance(batches, keras.utils.PyDataset):
+        return batches.num_batches
+    return len(batches) if isinstance(batches, Sized) else None
+
+
+class _Listed(keras.utils.PyDataset):
+    def __init__(self, batches: Sequence[Any]) -> None:
+        super().__init__()
+        self._batches = batches
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._batches[index]
+
+
+def _generate(batches: Iterable[Any], repeat: bool) -> Iterator[tuple[Any, ...]]:
+    while True:
+        batch = None
+        for batch in batches:
+            yield tuple(batch) if isinstance(batch, list | tuple) else (batch,)
+        if batch is None or not repeat:
+            return

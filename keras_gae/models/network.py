@@ -1,0 +1,171 @@
+"""What the gated autoencoders share: everything but how they relate and apply factors."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_gae import images
+from keras_gae.batching import Batched
+from keras_gae.layers import GatedFactor, Mapping
+from keras_gae.layers.reversible import check_positive
+from keras_gae.models.options import Options
+from keras_gae.saving import SavedSafely
+from keras_gae.tensors import Tensor
+
+
+class GatedNetwork(SavedSafely):
+    """Two images → factors → their products → code. Code → gates on one's factors → the other.
+
+    `encode`, `transform`, `analogy` and `reconstruction_error` take and give NumPy arrays of any
+    length. `call`, `project` and `decode` work on tensors, inside a graph.
+    """
+
+    recipe: ClassVar[Options]
+    tied: ClassVar[bool]
+
+    def __init__(
+        self, image_shape: Sequence[int], factors: int, mappings: int, **kwargs: Any
+    ) -> None:
+        chosen = {name: kwargs.pop(name) for name in vars(self.recipe) if name in kwargs}
+        super().__init__(**kwargs)
+        if not isinstance(image_shape, Sequence) or not 1 <= len(image_shape) <= 3:
+            raise ValueError(
+                "`image_shape` must be (height, width), (height, width, channels) or (length,). "
+                f"Received: image_shape={image_shape!r}"
+            )
+        for size in image_shape:
+            check_positive(image_shape=size)
+        self.image_shape = tuple(int(size) for size in image_shape)
+        self.options = options = dataclasses.replace(self.recipe, **chosen)
+        self.factor = self._make_factor(
+            factors,
+            tied=self.tied,
+            use_bias=options.use_bias,
+            kernel_initializer=options.filter_initializer,
+            kernel_regularizer=options.filter_regularizer,
+            kernel_constraint=options.filter_constraint,
+            name="factor",
+        )
+        self.mapping = Mapping(
+            mappings,
+            options.activation,
+            options.hidden_units,
+            tied=options.tie_mapping,
+            use_bias=options.use_bias,
+            kernel_initializer=options.mapping_initializer,
+            kernel_regularizer=options.mapping_regularizer,
+            kernel_constraint=options.mapping_constraint,
+            name="mapping",
+        )
+        self.factors, self.mappings = self.factor.factors, self.mapping.mappings
+        self._encode = Batched(self, lambda x, y: self([x, y]))
+        self._decode = Batched(self, self.decode)
+        self._undo = Batched(self, functools.partial(self.decode, inverse=True))
+        self._errors = Batched(self, self._symmetric_error)
+
+    def _make_factor(self, factors: int, **kwargs: Any) -> GatedFactor:
+        return GatedFactor(factors, **kwargs)
+
+    def _relate(self, fx: Tensor, fy: Tensor) -> Tensor:
+        """The products of two images' factors, from which the code is read."""
+        raise NotImplementedError
+
+    def _gate(self, factors: Tensor, gates: Tensor, inverse: bool) -> Tensor:
+        """The factors of the other image."""
+        raise NotImplementedError
+
+    def _in_halves(self, factors: Tensor) -> Tensor:
+        """Lay the last axis out as the first filter of each pair, then their partners."""
+        return factors
+
+    def _normalize(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Float images of the model's own shape and contrast, with the mean and scale taken off."""
+        images.check_shape(x.shape, self.image_shape, "images")
+        x = ops.reshape(ops.cast(x, "float32"), (-1, *self.image_shape))
+        return images.standardize(x) if self.options.normalize else (x, 0.0, 1.0)
+
+    def _reconstruct(self, factors: Tensor, gates: Tensor, inverse: bool) -> Tensor:
+        gated = self._gate(factors, gates, inverse)
+        return self.factor(gated, reverse=True, bank=0 if inverse else 1)
+
+    def call(self, inputs: Sequence[Tensor]) -> Tensor:
+        x, y = inputs
+        images.check_counts(x=x, y=y)
+        fx, fy = self.factor([self._normalize(x)[0], self._normalize(y)[0]])
+        return self.mapping(self._relate(fx, fy))
+
+    def project(self, x: Tensor, bank: int = 0) -> Tensor:
+        """The filters' responses as complex numbers: `(n, factors)`, real parts first.
+
+        Bank 0 reads the first image of a pair, and bank 1 the second.
+        """
+        return self._in_halves(self.factor(self._normalize(x)[0], bank=bank))
+
+    def decode(self, x: Tensor, codes: Tensor, inverse: bool = False) -> Tensor:
+        """`transform` on tensors: float32 `(n, *image_shape)`, in the range of `x`."""
+        normalized, mean, scale = self._normalize(x)
+        factors = self.factor(normalized, bank=1 if inverse else 0)
+        gates = self.mapping(ops.cast(codes, "float32"), reverse=True)
+        y = self._reconstruct(factors, gates, inverse) * scale + mean
+        if len(self.image_shape) == 1:
+            return y
+        x, axes = ops.cast(x, "float32"), images.pixel_axes(x)
+        low, high = images.per_row(ops.min(x, axes), y), images.per_row(ops.max(x, axes), y)
+        return ops.minimum(ops.maximum(y, low), high)
+
+    def _symmetric_error(self, x: Tensor, y: Tensor, codes: Tensor) -> Tensor:
+        x, y = self._normalize(x)[0], self._normalize(y)[0]
+        (fx, fy), gates = self.factor([x, y]), self.mapping(codes, reverse=True)
+        forward = ops.square(self._reconstruct(fx, gates, inverse=False) - y)
+        backward = ops.square(self._reconstruct(fy, gates, inverse=True) - x)
+        return ops.mean(forward + backward, images.pixel_axes(x))
+
+    def encode(self, x: Any, y: Any) -> np.ndarray:
+        """The code of how each `x` was turned into its `y`: `(n, mappings)`."""
+        return self._encode(*images.as_images(self.image_shape, x=x, y=y))
+
+    def transform(self, x: Any, codes: Any, inverse: bool = False) -> np.ndarray:
+        """Apply a code to each image, or one code to all. `inverse=True` undoes it.
+
+        The result has the shape, range and dtype of `x`.
+        """
+        (x,) = images.as_images(self.image_shape, x=x)
+        y = (self._undo if inverse else self._decode)(x, self._as_codes(codes, x))
+        return images.cast_like(y, x)
+
+    def analogy(self, a: Any, b: Any, c: Any) -> np.ndarray:
+        """`a` is to `b` as `c` is to the result. Give one pair for each `c`, or one for all."""
+        return self.transform(c, self.encode(a, b))
+
+    def reconstruction_error(self, x: Any, y: Any, codes: Any = None) -> np.ndarray:
+        """Each pair's mean squared error on normalised pixels, summed over both directions.
+
+        It is decoded with its own code, or with `codes`.
+        """
+        x, y = images.as_images(self.image_shape, x=x, y=y)
+        return self._errors(x, y, self._encode(x, y) if codes is None else self._as_codes(codes, x))
+
+    def _as_codes(self, codes: Any, x: np.ndarray) -> np.ndarray:
+        codes = np.atleast_2d(images.as_array(codes, "codes")).astype("float32")
+        if codes.shape[1:] != (self.mappings,) or len(codes) not in (1, len(x)):
+            raise ValueError(
+                f"Give one code of length {self.mappings}, or the same number as there are "
+                f"images ({len(x)}). Received: codes of shape {codes.shape}"
+            )
+        return np.broadcast_to(codes, (len(x), self.mappings))
+
+    @property
+    def filters(self) -> np.ndarray:
+        """`(banks, factors, *image_shape)`. Filter i of a bank pairs with filter i + factors / 2."""
+        banks = ops.convert_to_numpy(self._in_halves(ops.stack(self.factor.kernels)))
+        return np.moveaxis(banks, -1, 1).reshape(-1, self.factors, *self.image_shape)
+
+    def get_config(self) -> dict[str, Any]:
+        sizes = {name: getattr(self, name) for name in ("image_shape", "factors", "mappings")}
+        options = keras.saving.serialize_keras_object(vars(self.options))
+        return super().get_config() | sizes | options

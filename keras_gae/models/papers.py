@@ -1,0 +1,67 @@
+"""The papers' settings. Where a paper names a measure but gives no figure, the figure is ours."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_gae.cir import CIR
+from keras_gae.optimizers import StaircaseSGD
+from keras_gae.regularizers import CommonNorm, FilterPenalty
+from keras_gae.schedules import Ramp
+
+
+def lattner_grachten() -> dict[str, Any]:
+    """Their section 4.2."""
+    return {
+        "cir": CIR(weight=Ramp(0.0, 1.0), k=Ramp(1, 10), exact=True),
+        "masking": 0.5,
+        "directions": "both",
+        "pixel_reduction": "sum",
+        "activation": "sigmoid",
+        "hidden_units": (),
+        "tie_mapping": True,
+        "use_bias": False,
+        "filter_initializer": keras.initializers.RandomNormal(stddev=0.01),
+        "filter_regularizer": FilterPenalty(norm=0.1, mean=10.0, l2=1e-3),
+        "filter_constraint": keras.constraints.MaxNorm(2.0),
+        "mapping_initializer": "lecun_normal",
+        "mapping_regularizer": keras.regularizers.L2(1e-3),
+        "code_regularizer": keras.regularizers.L1(1e-2),
+        "factor_regularizer": keras.regularizers.L1(1e-3),
+    }
+
+
+def lattner_grachten_optimizer() -> keras.Optimizer:
+    return keras.optimizers.SGD(0.002, momentum=0.9, global_clipnorm=100.0)
+
+
+def droniou_sigaud(image_shape: Sequence[int]) -> dict[str, Any]:
+    """Their table 1 and section 4.1, with the defaults of Memisevic's code, which they keep."""
+    return {
+        "cir": None,
+        "masking": 0.3,
+        "rescale_masked": False,
+        "directions": "forward",
+        "loss_mask": _gaussian(image_shape[:2]),
+        "pixel_reduction": "sum",
+        "normalize": False,
+        "hidden_units": (),
+        "tie_mapping": False,
+        "use_bias": True,
+        "filter_initializer": keras.initializers.RandomNormal(stddev=0.01),
+        "filter_constraint": CommonNorm(),
+        "mapping_initializer": keras.initializers.RandomUniform(-0.01, 0.01),
+    }
+
+
+def droniou_sigaud_optimizer() -> keras.Optimizer:
+    """A stair is ten of their epochs: 100,000 pairs in batches of 100."""
+    return StaircaseSGD(0.005, momentum=0.9, stair_steps=10_000)
+
+
+def _gaussian(shape: Sequence[int]) -> np.ndarray:
+    """1 at the centre, with a deviation of a third of the size."""
+    offsets = np.meshgrid(*((np.arange(n) - (n - 1) / 2) / (n / 3) for n in shape), indexing="ij")
+    return np.exp(-np.sum(np.square(offsets), axis=0) / 2).astype("float32")

@@ -1,0 +1,211 @@
+"""`compile`, `fit`, `evaluate` and `predict` for a model of pairs that trains on schedules."""
+
+import contextlib
+import inspect
+import random
+import types
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_gae import backends, randomness
+from keras_gae.images import Shape, per_row, pixel_axes
+from keras_gae.models import feeding
+from keras_gae.optimizers import CosineAdam
+from keras_gae.tensors import Tensor
+
+UNPLANNED_STEPS = 4000  # The length of the schedules in a loop that never states its own.
+
+
+class Clock(keras.Layer):
+    """Where training stands. These are weights, so checkpoints and saved models keep them."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.step = self._counter("step", 0)
+        self.length = self._counter("length", UNPLANNED_STEPS)
+        self.seed = self._counter("seed", random.getrandbits(31))
+        self.broken_pairs = self._counter("broken_pairs", 0, aggregation="sum")
+        self.built = True
+
+    def _counter(self, name: str, value: int, aggregation: str = "only_first_replica") -> Any:
+        start = keras.initializers.Constant(value)
+        return self.add_weight((), start, "int32", trainable=False, aggregation=aggregation, name=name)
+
+    @property
+    def progress(self) -> Tensor:
+        """From 0 at the first step to 1 at the last, and 1 ever after."""
+        left = ops.cast(ops.maximum(self.length - 1 - self.step, 0), "float32")
+        return 1 - left / ops.cast(ops.maximum(self.length - 1, 1), "float32")
+
+    def key(self, stream: int) -> Tensor:
+        """A random key that belongs to this step and this use."""
+        return randomness.fold(randomness.fold(self.seed, self.step), stream)
+
+
+class PairTrainer(keras.Model):
+    """Keras's own loops, with every input form brought to one and the schedules kept in step."""
+
+    image_shape: Shape
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.clock = Clock(name="clock")
+
+    def _scheduled(self) -> dict[str, Tensor]:
+        """The scheduled values of this step, by their names in the logs."""
+        raise NotImplementedError
+
+    def _begin_epoch(self) -> None:
+        raise NotImplementedError
+
+    def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
+        """As `keras.Model.compile`. The loss is the model's own; XLA is on unless turned off."""
+        for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
+            if kwargs.get(name) is not None:
+                raise ValueError(
+                    f"A gated autoencoder computes its own loss and has no targets, so it takes "
+                    f"no `{name}`. Received: {name}={kwargs[name]!r}"
+                )
+        if kwargs.get("jit_compile", "auto") == "auto":
+            kwargs["jit_compile"] = not kwargs.get("run_eagerly") and backends.replica_count() == 1
+        super().compile(optimizer or self.optimizer, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.trainable_variables)
+
+    def plan_training(self, steps: int) -> None:
+        """Say how many steps are about to run. `fit` does this; a loop of your own should too.
+
+        A fresh model spreads its schedules over them. One that was interrupted carries on where it
+        stopped. One that has finished keeps its final values and gets a gentler learning rate.
+        """
+        step, length = int(self.clock.step.numpy()), int(self.clock.length.numpy())
+        if step == 0:
+            self.clock.length.assign(steps)
+        elif step < length:
+            self.clock.length.assign(max(length, step + steps))
+        if isinstance(self.optimizer, CosineAdam):
+            self.optimizer.plan(steps, later=step >= length)
+
+    def train_step(self, *args: Any) -> Any:
+        *state, batch = args  # JAX passes its state first.
+        x, y, weights = feeding.unpack(batch, self.image_shape)
+        # NaN in a stream would spoil the weights. Such pairs sit out, and the epoch ends in an error.
+        finite = _is_finite(x) * _is_finite(y)
+        if weights is not None:
+            finite = finite * _is_finite(weights[:, None])
+        weights = finite if weights is None else _zero_unless(finite, weights)
+        pair = (_zero_unless(finite, x), _zero_unless(finite, y))
+
+        def advance() -> dict[str, Tensor]:
+            logs = self._scheduled()
+            self.clock.step.assign_add(1)
+            self.clock.broken_pairs.assign_add(ops.cast(ops.sum(1 - finite), "int32"))
+            return logs
+
+        result = super().train_step(*state, (pair, None, weights))
+        return backends.after_train_step(self, result, advance)
+
+    def test_step(self, *args: Any) -> Any:
+        x, y, weights = feeding.unpack(args[-1], self.image_shape)
+        return super().test_step(*args[:-1], ((x, y), None, weights))
+
+    def predict_step(self, *args: Any) -> Any:
+        x, y, _ = feeding.unpack(args[-1], self.image_shape)
+        return super().predict_step(*args[:-1], ((x, y),))
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.fit`, on pairs: `x, y`, `[x, y]`, or any iterable of batches."""
+        options = _named(super().fit, x, y, *args, **kwargs)
+        options |= self._feed(x, y, options.get("sample_weight"), options, "steps_per_epoch")
+        if (held_out := options.get("validation_data")) is not None:
+            if not isinstance(held_out, list | tuple) or isinstance(held_out[0], dict):
+                held_out = (held_out,)
+            held_out = keras.utils.unpack_x_y_sample_weight(tuple(held_out))
+            options["validation_data"] = tuple(
+                self._feed(*held_out, options, "validation_steps").values()
+            )
+        callbacks = options.get("callbacks") or []
+        options["callbacks"] = [_Pacer(), *keras.tree.flatten(callbacks)]
+        with _no_shuffle_warning():
+            return super().fit(**options)
+
+    def _feed(
+        self, x: Any, y: Any, sample_weight: Any, options: dict[str, Any], steps: str
+    ) -> dict[str, Any]:
+        """Prepare an input that is read in every epoch, and fill in `options[steps]` if need be."""
+        count = options.get(steps) or feeding.batch_count(x)
+        fed = feeding.prepare(self.image_shape, x, y, sample_weight, repeat=bool(count))
+        if isinstance(fed[0], types.GeneratorType):
+            options[steps] = count
+        return dict(zip(("x", "y", "sample_weight"), fed, strict=True))
+
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.evaluate`: the loss with no masking and no CIR."""
+        options = _named(super().evaluate, x, y, *args, **kwargs)
+        if not options.get("_use_cached_eval_dataset"):  # `fit` has prepared its own.
+            fed = feeding.prepare(self.image_shape, x, y, options.get("sample_weight"))
+            options["x"], options["y"], options["sample_weight"] = fed
+        return super().evaluate(**options)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.predict`: the codes of `[x, y]`, or of batches of pairs."""
+        x, y, _ = feeding.prepare(self.image_shape, x)
+        return super().predict(x if y is None else [x, y], *args, **kwargs)
+
+
+class _Pacer(keras.callbacks.Callback):
+    """Plans the schedules at the first epoch, by when `BackupAndRestore` has done its part."""
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._planned = False
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.model._begin_epoch()
+        self.model.clock.broken_pairs.assign(0)
+        if self._planned:
+            return
+        self._planned = True
+        if self.params["steps"]:
+            self.model.plan_training((self.params["epochs"] - epoch) * self.params["steps"])
+        elif self.model.clock.step.numpy() == 0:
+            raise ValueError(
+                "The schedules are spread over the first `fit`, but the length of this input is "
+                "unknown. Pass `steps_per_epoch`."
+            )
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if count := int(self.model.clock.broken_pairs.numpy()):
+            raise ValueError(
+                f"{count} pairs of epoch {epoch + 1} hold NaN or infinite values. "
+                "They were left out, and the model's weights are unharmed."
+            )
+
+
+def _is_finite(rows: Tensor) -> Tensor:
+    total = ops.sum(ops.cast(rows, "float32") * 0.5**20, pixel_axes(rows))
+    return ops.cast(ops.isfinite(total), "float32")
+
+
+def _zero_unless(keep: Tensor, rows: Tensor) -> Tensor:
+    return ops.where(per_row(keep, rows) > 0, ops.cast(rows, "float32"), 0.0)
+
+
+def _named(method: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """The arguments of a call, all by name."""
+    arguments = inspect.signature(method).bind(*args, **kwargs).arguments
+    extra = arguments.pop("kwargs", {})
+    return arguments | extra
+
+
+@contextlib.contextmanager
+def _no_shuffle_warning() -> Iterator[None]:
+    """Keras warns of its own default, `shuffle=True`, whenever the input is a stream."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`shuffle=True` was passed")
+        yield

@@ -1,0 +1,65 @@
+"""Optimizers that apply their schedule as a factor on `learning_rate`.
+
+The rate itself stays a plain variable, so `ReduceLROnPlateau` and `LearningRateScheduler` work.
+"""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_gae.tensors import Tensor
+
+WARM_UP = 0.05  # Share of a cycle.
+LATER_PEAK = 0.25  # Of the rate, in each cycle on a model that is already trained.
+UNPLANNED = 0.1  # Of the rate, where no cycle is under way.
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+class CosineAdam(keras.optimizers.Adam):
+    """Adam whose rate warms up and then falls along a cosine, once in each `fit`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # First step, last step, and whether the model was trained before.
+        self._cycle = self.add_variable((3,), dtype="int32", name="cycle")
+
+    def plan(self, steps: int, later: bool) -> None:
+        """Begin a cycle of `steps`, or make the unfinished one last at least that much longer."""
+        now = int(ops.convert_to_numpy(self.iterations))
+        start, end, was_later = ops.convert_to_numpy(self._cycle)
+        cycle = (start, max(end, now + steps), was_later)
+        if not start < now < end:
+            cycle = (now, now + steps, later)
+        self._cycle.assign(np.array(cycle, "int32"))
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        start, end, later = self._cycle[0], self._cycle[1], self._cycle[2]
+        done = ops.cast(ops.cast(self.iterations, "int32") - start, "float32") + 0.5
+        progress = done / ops.cast(ops.maximum(end - start, 1), "float32")
+        factor = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
+        factor = ops.where(later > 0, factor * LATER_PEAK, factor)
+        factor = ops.where(done < ops.cast(end - start, "float32"), factor, UNPLANNED)
+        super().update_step(gradient, variable, learning_rate * factor)
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+class StaircaseSGD(keras.optimizers.SGD):
+    """Droniou & Sigaud's descent: the rate is divided by `max(1, floor(step / stair_steps))`.
+
+    Everything but the filters learns at a tenth of it.
+    """
+
+    def __init__(self, *args: Any, stair_steps: int = 10_000, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.stair_steps = stair_steps
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        stair = ops.cast(ops.maximum(self.iterations // self.stair_steps, 1), "float32")
+        share = 1.0 if "filters" in variable.name else 0.1
+        super().update_step(gradient, variable, learning_rate * share / stair)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"stair_steps": self.stair_steps}

@@ -1,0 +1,52 @@
+"""Saving that a crash cannot leave half done, in a format that says which it is."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import keras
+
+from keras_gae.atomic import replacing
+
+FORMAT_VERSION = 1
+
+
+class SavedSafely(keras.Model):
+    """A model whose files are replaced atomically. Its config carries the format version."""
+
+    def save(self, filepath: Any, overwrite: bool = True, *args: Any, **kwargs: Any) -> None:
+        """As `keras.Model.save`. An existing file stays whole until the new one is."""
+        _write(super().save, filepath, overwrite, *args, **kwargs)
+
+    def save_weights(
+        self, filepath: Any, overwrite: bool = True, *args: Any, **kwargs: Any
+    ) -> None:
+        """As `keras.Model.save_weights`. An existing file stays whole until the new one is."""
+        _write(super().save_weights, filepath, overwrite, *args, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "trainable": self.trainable, "format_version": FORMAT_VERSION}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        config = keras.saving.deserialize_keras_object(dict(config), custom_objects)
+        version, trainable = config.pop("format_version"), config.pop("trainable")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This model was saved by a newer keras-gae, in format {version}. "
+                f"This one reads formats up to {FORMAT_VERSION}: upgrade it."
+            )
+        model = cls(**config)
+        if not trainable:
+            model.trainable = False
+        return model
+
+
+def _write(save: Callable[..., None], path: Any, overwrite: bool, *args: Any, **kwargs: Any) -> None:
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
+    one_local_file = name.endswith((".keras", ".h5")) and "://" not in name
+    if not (one_local_file and overwrite) or args or kwargs.get("max_shard_size"):
+        save(path, overwrite, *args, **kwargs)
+        return
+    with replacing(path) as draft:
+        save(str(draft), **kwargs)
