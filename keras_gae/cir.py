@@ -58,23 +58,29 @@ class CIR:
         return as_ramp(self.weight)(progress), ops.round(as_ramp(self.k)(progress))
 
     def neighbours(
-        self, codes: Tensor, usable: Tensor, rows: Tensor, k: Tensor, key: Tensor
+        self, codes: Tensor, usable: Tensor, rows: Tensor, k: Tensor, key: Tensor, among: Any = None
     ) -> Tensor:
         """Draw one of the `k` nearest other usable `codes` for each of `rows`, and give its row.
 
-        A row with no usable neighbour gets itself.
+        A row with no usable neighbour gets itself. `among` limits the search to those rows.
         """
         codes = ops.stop_gradient(codes)
-        codes = codes - codes[:1]  # Small numbers lose less in the product.
+        codes = codes - ops.mean(codes, axis=0)  # Small numbers lose less in the product.
         queries = ops.take(codes, rows, axis=0)
-        closeness = 2 * ops.matmul(queries, ops.transpose(codes)) - ops.sum(ops.square(codes), 1)
-        others = ops.not_equal(rows[:, None], ops.arange(ops.shape(codes)[0], dtype="int32"))
-        closeness = ops.where(ops.logical_and(others, usable), closeness, -float("inf"))
+        if among is None:
+            among = ops.arange(ops.shape(codes)[0], dtype="int32")
+        else:
+            codes, usable = ops.take(codes, among, axis=0), ops.take(usable, among, axis=0)
+        # Minus half the squared distance, but for a constant in each row.
+        offsets = ops.where(usable, ops.sum(ops.square(codes), axis=1) / 2, float("inf"))
+        closeness = ops.matmul(queries, ops.transpose(codes))
+        others = ops.not_equal(rows[:, None], among)
+        closeness = ops.where(others, closeness, -float("inf")) - offsets
         best, nearest = ops.top_k(closeness, self.most_neighbours)
         found = ops.sum(ops.cast(best > -float("inf"), "float32"), axis=1)
         rank = ops.cast(randomness.uniform(key, rows) * ops.minimum(k, found), "int32")
         chosen = ops.take_along_axis(nearest, rank[:, None], axis=1)[:, 0]
-        return ops.where(found > 0, chosen, rows)
+        return ops.where(found > 0, ops.take(among, chosen, axis=0), rows)
 
     def get_config(self) -> dict[str, Any]:
         return keras.saving.serialize_keras_object(vars(self))

@@ -27,8 +27,12 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def check_shape(shape: Any, image_shape: Shape, name: str) -> None:
-    """Refuse a batch of another shape. A channel axis of length one may be present or not."""
-    given = tuple(shape)[1:]
+    """Refuse a batch of another shape. A channel axis of length one may be present or not.
+
+    An axis that is `None` in `image_shape` may have any length.
+    """
+    sizes = enumerate(tuple(shape)[1:])
+    given = tuple(None if image_shape[i : i + 1] == (None,) else size for i, size in sizes)
     grey = (*image_shape[:2], 1)
     if given != image_shape and {given, image_shape} != {grey, grey[:2]}:
         raise ValueError(
@@ -71,7 +75,7 @@ def standardize(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     mean = corner + ops.mean(images - corner, axes, keepdims=True)
     centred = images - mean
     deviation = ops.sqrt(ops.mean(ops.square(centred), axes, keepdims=True) + 1e-24)
-    return centred * (1 / deviation), mean, deviation
+    return centred / deviation, mean, deviation
 
 
 def cast_like(images: np.ndarray, original: np.ndarray) -> np.ndarray:

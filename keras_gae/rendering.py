@@ -2,6 +2,7 @@
 
 import math
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -32,17 +33,31 @@ def render(images: Tensor, warps: Tensor) -> Tensor:
         before = ops.minimum(ops.floor(position), max(size - 2, 0))
         return ops.cast(before, "int32"), (position - before)[..., None]
 
-    (column, a), (row, b) = locate(warps[:, :, 0], width), locate(warps[:, :, 1], height)
-    first = ops.arange(ops.shape(warps)[0], dtype="int32")[:, None, None] * (height * width)
-    corner = first + row * width + column
+    first = ops.arange(ops.shape(warps)[0], dtype="int32")[:, None] * (height * width)
+    views = []
+    for warp in ops.unstack(warps, warps.shape[1], axis=1):
+        (column, a), (row, b) = locate(warp[:, 0], width), locate(warp[:, 1], height)
+        views.append((first + row * width + column, a, b))
+    # Stacked, the indices are computed in vector form, not one by one inside the gather.
+    index, a, b = (ops.stack(parts, axis=1) for parts in zip(*views, strict=True))
+    corners = _gather_corners(images, index)
+    top, bottom = (left + (right - left) * a for left, right in (corners[:2], corners[2:]))
+    return ops.reshape(top + (bottom - top) * b, (-1, len(views), *images.shape[1:]))
+
+
+def _gather_corners(images: Tensor, index: Tensor) -> list[Tensor]:
+    """The pixel at each flat index, and those to the right, below, and below to the right."""
+    height, width = images.shape[1:3]
+    right, down = min(width - 1, 1), min(height - 1, 1) * width
+    steps = [0, right, down, down + right]
     pixels = ops.reshape(images, (-1, math.prod(images.shape[3:])))
-
-    def along_row(start: Tensor) -> Tensor:
-        left, right = (
-            ops.cast(ops.take(pixels, start + step, axis=0), "float32")
-            for step in (0, min(width - 1, 1))
-        )
-        return left + (right - left) * a
-
-    top, bottom = along_row(corner), along_row(corner + min(height - 1, 1) * width)
-    return ops.reshape(top + (bottom - top) * b, (-1, warps.shape[1], *images.shape[1:]))
+    if keras.backend.standardize_dtype(images.dtype) != "uint8":
+        return [ops.cast(ops.take(pixels, index + step, axis=0), "float32") for step in steps]
+    # Gathering is the slow part, and four bytes fit in one word.
+    count, shifts = ops.shape(pixels)[0] - steps[-1], range(0, 32, 8)
+    words = sum(
+        ops.left_shift(ops.cast(pixels[step : step + count], "int32"), shift)
+        for step, shift in zip(steps, shifts, strict=True)
+    )
+    words = ops.take(words, index, axis=0)
+    return [ops.cast(ops.bitwise_and(ops.right_shift(words, s), 255), "float32") for s in shifts]

@@ -4,6 +4,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae import precision
 from keras_gae.layers.reversible import ReversibleLayer, check_positive
 from keras_gae.tensors import Tensor
 
@@ -49,24 +50,26 @@ class GatedFactor(ReversibleLayer):
         if self.use_bias:
             self.biases = [self.add_weight((pixels,), "zeros", name=f"bias_{n}") for n in names]
 
-    def call(self, inputs: Any, reverse: bool = False, bank: int = 0) -> Any:
+    def call(
+        self, inputs: Any, reverse: bool = False, bank: int = 0, training: bool = False
+    ) -> Any:
         through = self._reconstruct if reverse else self._project
         if isinstance(inputs, list | tuple):
             x, y = inputs
-            return [through(x, 0), through(y, -1)]
-        return through(inputs, 0 if self.tied else bank)
+            return [through(x, 0, training), through(y, -1, training)]
+        return through(inputs, 0 if self.tied else bank, training)
 
-    def _project(self, images: Tensor, bank: int) -> Tensor:
+    def _project(self, images: Tensor, bank: int, training: bool) -> Tensor:
         kernel = self.kernels[bank]
         if math.prod(images.shape[1:]) != kernel.shape[0]:
             raise ValueError(
                 f"The layer was built for {self.image_shape}. Received: shape={images.shape}"
             )
         pixels = ops.reshape(ops.cast(images, self.compute_dtype), (-1, kernel.shape[0]))
-        return ops.matmul(pixels, kernel)
+        return precision.matmul(pixels, kernel, short=training)
 
-    def _reconstruct(self, factors: Tensor, bank: int) -> Tensor:
-        pixels = ops.matmul(factors, ops.transpose(self.kernels[bank]))
+    def _reconstruct(self, factors: Tensor, bank: int, training: bool) -> Tensor:
+        pixels = precision.matmul(factors, self.kernels[bank], short=training, transpose_b=True)
         if self.use_bias:
             pixels = pixels + self.biases[bank]
         return ops.reshape(pixels, (-1, *self.image_shape))

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae import precision
 from keras_gae.layers.reversible import ReversibleLayer, check_positive
 from keras_gae.tensors import Tensor
 
@@ -66,11 +67,18 @@ class Mapping(ReversibleLayer):
         widths = widths if self.use_bias else []
         return [self.add_weight((n,), "zeros", name=f"{name}_{i}") for i, n in enumerate(widths)]
 
-    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
-        if not reverse:
-            return self.activation(_perceptron(inputs, self.kernels, self.biases))
-        kernels = self.reverse_kernels or [ops.transpose(k) for k in self.kernels[::-1]]
-        return _perceptron(inputs, kernels, self.reverse_biases)
+    def call(self, inputs: Tensor, reverse: bool = False, training: bool = False) -> Tensor:
+        kernels, biases = self.kernels, self.biases
+        if reverse:
+            kernels, biases = self.reverse_kernels or kernels[::-1], self.reverse_biases
+        z, beside_code = inputs, 0 if reverse else len(kernels) - 1
+        for i, kernel in enumerate(kernels):
+            z = ops.gelu(z, approximate=True) if i else z
+            # Neighbours differ in a code's last digits, so it is made and read in full precision.
+            z = precision.matmul(z, kernel, training and i != beside_code, reverse and self.tied)
+            if i < len(biases):
+                z = z + biases[i]
+        return z if reverse else self.activation(z)
 
     def get_config(self) -> dict[str, Any]:
         on_sphere = self.activation is _to_sphere
@@ -79,14 +87,6 @@ class Mapping(ReversibleLayer):
             "activation": SPHERE if on_sphere else keras.activations.serialize(self.activation),
             "hidden_units": self.hidden_units,
         }
-
-
-def _perceptron(z: Tensor, kernels: Sequence[Tensor], biases: Sequence[Tensor]) -> Tensor:
-    for i, kernel in enumerate(kernels):
-        z = ops.matmul(ops.gelu(z, approximate=True) if i else z, kernel)
-        if i < len(biases):
-            z = z + biases[i]
-    return z
 
 
 def _to_sphere(z: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class GatedModel(GatedNetwork, PairTrainer):
         self.mapping.build((None, products))
         if cir := self.options.cir:
             size = max(cir.pool_size, cir.most_neighbours + 1)
-            self.recent = RecentPairs(size, products, name="recent")
+            self.recent = RecentPairs(size, products, dtype=self.dtype, name="recent")
         self.built = True
 
     def _weigh_pixels(self, mask: Any) -> Any:
@@ -71,20 +71,23 @@ class GatedModel(GatedNetwork, PairTrainer):
         `y_pred` holds the codes of unmasked images, which training has no use for; a compiled step
         does not compute them.
         """
-        targets = [self._normalize(view)[0] for view in x]
+        # As one array, which XLA computes once; it would render each view anew for each use.
+        targets = ops.split(self._normalize(ops.concatenate(list(x)))[0], 2)
         rows = backends.row_numbers(targets[0])
         weights = ops.ones_like(rows, "float32") if sample_weight is None else sample_weight
         inputs = targets
         if training:
             inputs = [self._mask(targets[0], rows, MASK_X), self._mask(targets[1], rows, MASK_Y)]
-        factors = self.factor(inputs)
+        factors = self.factor(inputs, training=training)
         products = self._relate(*factors)
         if training and self.options.cir:
             codes, shares = self._swap_codes(self.options.cir, products, weights)
         else:
-            codes = self.mapping(products)
+            codes = self.mapping(products, training=training)
             shares = [(1.0, codes)]
-        errors = sum(s * self._pair_errors(m, factors, targets, weights, training) for s, m in shares)
+        errors = sum(
+            s * self._pair_errors(m, factors, targets, weights, training) for s, m in shares
+        )
 
         penalties = [
             keras.regularizers.get(regularizer)(values * images.per_row(ops.sign(weights), values))
@@ -101,8 +104,12 @@ class GatedModel(GatedNetwork, PairTrainer):
         if self.options.masking == 0:
             return x
         share = self._scheduled()["masking"]
-        kept = randomness.uniform(self.clock.key(stream), rows, self.image_shape) >= share
+        kept = randomness.uniform(self.clock.key(stream), rows, tuple(x.shape[1:])) >= share
         return ops.where(kept, x * (1 / (1 - share)) if self.options.rescale_masked else x, 0.0)
+
+    def _candidates(self, codes: Tensor) -> Tensor | None:
+        """The rows among which CIR looks for neighbours, if not all of them."""
+        return None
 
     def _swap_codes(
         self, cir: CIR, products: Tensor, weights: Tensor
@@ -113,9 +120,10 @@ class GatedModel(GatedNetwork, PairTrainer):
         products, usable = ops.reshape(products, (-1, width)), ops.reshape(usable, (-1,))
         rows = backends.row_numbers(products)
         products, usable = self.recent(*map(backends.gather_replicas, (products, usable)))
-        codes = self.mapping(products)
+        codes = self.mapping(products, training=True)
         weight, k = cir.at(self.clock.progress)
-        neighbours = cir.neighbours(codes, usable > 0, rows, k, self.clock.key(NEIGHBOUR))
+        key, among = self.clock.key(NEIGHBOUR), self._candidates(codes)
+        neighbours = cir.neighbours(codes, usable > 0, rows, k, key, among)
 
         def codes_of(chosen: Tensor) -> Tensor:
             return ops.reshape(ops.take(codes, chosen, axis=0), (*leading, self.mappings))
@@ -135,11 +143,13 @@ class GatedModel(GatedNetwork, PairTrainer):
         training: bool,
     ) -> Tensor:
         """The weighted sum of the batch's squared errors."""
-        gates = self.mapping(codes, reverse=True)
+        gates = self.mapping(codes, reverse=True, training=training)
 
         def error(rows: slice, inverse: bool) -> Tensor:
             source, target = (factors[1], targets[0]) if inverse else (factors[0], targets[1])
-            residual = self._reconstruct(source[rows], gates[rows], inverse) - target[rows]
+            residual = (
+                self._reconstruct(source[rows], gates[rows], inverse, training) - target[rows]
+            )
             weighted = self._pixel_weights * images.per_row(weights[rows], residual)
             return ops.sum(weighted * ops.square(residual))
 

@@ -24,7 +24,7 @@ def unpack(batch: Any, image_shape: Shape) -> tuple[Tensor, Tensor, Tensor | Non
         check_shape(first["image"].shape, image_shape, "image")
         if tuple(first["warps"].shape[1:]) != (2, 2, 3):
             raise ValueError(f"`warps` must be (n, 2, 2, 3). Received: {first['warps'].shape}")
-        x, y = (render(first["image"], first["warps"][:, i : i + 1])[:, 0] for i in (0, 1))
+        x, y = ops.unstack(render(first["image"], first["warps"]), 2, axis=1)
         weights = first.get("sample_weight", weights)
     elif isinstance(first, list | tuple) and y is None and len(first) == 2:
         x, y = first
@@ -36,7 +36,14 @@ def unpack(batch: Any, image_shape: Shape) -> tuple[Tensor, Tensor, Tensor | Non
     check_shape(x.shape, image_shape, "x")
     check_shape(y.shape, image_shape, "y")
     check_counts(x=x, y=y, sample_weight=weights)
+    x, y = (ops.cast(z, "float32") for z in (x, y))
     return x, y, None if weights is None else ops.reshape(ops.cast(weights, "float32"), (-1,))
+
+
+def pixels_of(batch: Any) -> list[Tensor]:
+    """The tensors of a batch, but for its warps."""
+    leaves = keras.tree.flatten_with_path(batch)
+    return [leaf for path, leaf in leaves if leaf is not None and "warps" not in path]
 
 
 def prepare(

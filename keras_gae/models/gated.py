@@ -60,7 +60,7 @@ class GatedAutoencoder(GatedModel):
         if pool:
             check_even(factors)
         super().__init__(image_shape, factors, mappings, factors // (2 if pool else 1), **options)
-        self.pool = PairPool(name="pool") if pool else None
+        self.pool = PairPool(dtype=self.dtype, name="pool") if pool else None
         self.compile(CosineAdam(4e-3, global_clipnorm=1.0))
 
     @classmethod

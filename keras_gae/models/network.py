@@ -32,7 +32,7 @@ class GatedNetwork(SavedSafely):
         self, image_shape: Sequence[int], factors: int, mappings: int, **kwargs: Any
     ) -> None:
         chosen = {name: kwargs.pop(name) for name in vars(self.recipe) if name in kwargs}
-        super().__init__(**kwargs)
+        super().__init__(dtype="float32", **kwargs)  # Whatever the global policy.
         if not isinstance(image_shape, Sequence) or not 1 <= len(image_shape) <= 3:
             raise ValueError(
                 "`image_shape` must be (height, width), (height, width, channels) or (length,). "
@@ -49,6 +49,7 @@ class GatedNetwork(SavedSafely):
             kernel_initializer=options.filter_initializer,
             kernel_regularizer=options.filter_regularizer,
             kernel_constraint=options.filter_constraint,
+            dtype=self.dtype,
             name="factor",
         )
         self.mapping = Mapping(
@@ -60,6 +61,7 @@ class GatedNetwork(SavedSafely):
             kernel_initializer=options.mapping_initializer,
             kernel_regularizer=options.mapping_regularizer,
             kernel_constraint=options.mapping_constraint,
+            dtype=self.dtype,
             name="mapping",
         )
         self.factors, self.mappings = self.factor.factors, self.mapping.mappings
@@ -89,9 +91,11 @@ class GatedNetwork(SavedSafely):
         x = ops.reshape(ops.cast(x, "float32"), (-1, *self.image_shape))
         return images.standardize(x) if self.options.normalize else (x, 0.0, 1.0)
 
-    def _reconstruct(self, factors: Tensor, gates: Tensor, inverse: bool) -> Tensor:
+    def _reconstruct(
+        self, factors: Tensor, gates: Tensor, inverse: bool, training: bool = False
+    ) -> Tensor:
         gated = self._gate(factors, gates, inverse)
-        return self.factor(gated, reverse=True, bank=0 if inverse else 1)
+        return self.factor(gated, reverse=True, bank=0 if inverse else 1, training=training)
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         x, y = inputs
@@ -162,8 +166,10 @@ class GatedNetwork(SavedSafely):
     @property
     def filters(self) -> np.ndarray:
         """`(banks, factors, *image_shape)`. Filter i of a bank pairs with filter i + factors / 2."""
-        banks = ops.convert_to_numpy(self._in_halves(ops.stack(self.factor.kernels)))
-        return np.moveaxis(banks, -1, 1).reshape(-1, self.factors, *self.image_shape)
+        banks = ops.convert_to_numpy(
+            self._in_halves(ops.stack([k.value for k in self.factor.kernels]))
+        )
+        return np.moveaxis(banks, -1, 1).reshape(-1, self.factors, *self.factor.image_shape)
 
     def get_config(self) -> dict[str, Any]:
         sizes = {name: getattr(self, name) for name in ("image_shape", "factors", "mappings")}

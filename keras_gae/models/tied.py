@@ -61,7 +61,7 @@ class TiedGatedAutoencoder(GatedModel):
     ) -> None:
         check_even(factors)
         super().__init__(image_shape, factors, mappings, products=factors, **options)
-        self.cross = ComplexCross(damping, name="cross")
+        self.cross = ComplexCross(damping, dtype=self.dtype, name="cross")
         self.compile(CosineAdam(4e-3, global_clipnorm=1.0))
 
     @classmethod

@@ -33,7 +33,9 @@ class Clock(keras.Layer):
 
     def _counter(self, name: str, value: int, aggregation: str = "only_first_replica") -> Any:
         start = keras.initializers.Constant(value)
-        return self.add_weight((), start, "int32", trainable=False, aggregation=aggregation, name=name)
+        return self.add_weight(
+            (), start, "int32", trainable=False, aggregation=aggregation, name=name
+        )
 
     @property
     def progress(self) -> Tensor:
@@ -95,12 +97,12 @@ class PairTrainer(keras.Model):
     def train_step(self, *args: Any) -> Any:
         *state, batch = args  # JAX passes its state first.
         x, y, weights = feeding.unpack(batch, self.image_shape)
-        # NaN in a stream would spoil the weights. Such pairs sit out, and the epoch ends in an error.
-        finite = _is_finite(x) * _is_finite(y)
-        if weights is not None:
-            finite = finite * _is_finite(weights[:, None])
+        finite = ops.ones((ops.shape(x)[0],))
+        if any(keras.backend.is_float_dtype(z.dtype) for z in feeding.pixels_of(batch)):
+            # NaN in a stream would spoil the weights. Such pairs sit out, and the epoch fails.
+            finite = _is_finite(x) * _is_finite(y)
+            x, y = _zero_unless(finite, x), _zero_unless(finite, y)
         weights = finite if weights is None else _zero_unless(finite, weights)
-        pair = (_zero_unless(finite, x), _zero_unless(finite, y))
 
         def advance() -> dict[str, Tensor]:
             logs = self._scheduled()
@@ -108,7 +110,7 @@ class PairTrainer(keras.Model):
             self.clock.broken_pairs.assign_add(ops.cast(ops.sum(1 - finite), "int32"))
             return logs
 
-        result = super().train_step(*state, (pair, None, weights))
+        result = super().train_step(*state, ((x, y), None, weights))
         return backends.after_train_step(self, result, advance)
 
     def test_step(self, *args: Any) -> Any:
