@@ -2,15 +2,20 @@
 
 from keras_gae import layers, optimizers, regularizers
 from keras_gae.cir import CIR
+from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
+from keras_gae.estimation import Estimator, calibrate
 from keras_gae.models.gated import GatedAutoencoder
 from keras_gae.models.tied import TiedGatedAutoencoder
 from keras_gae.schedules import Ramp
 
 __all__ = [
     "CIR",
+    "ConvolutionalGatedAutoencoder",
+    "Estimator",
     "GatedAutoencoder",
     "Ramp",
     "TiedGatedAutoencoder",
+    "calibrate",
     "layers",
     "optimizers",
     "regularizers",

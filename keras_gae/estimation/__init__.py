@@ -1,0 +1,6 @@
+"""From codes to units: degrees, pixels, or whatever a few labelled pairs are measured in."""
+
+from keras_gae.estimation.calibration import calibrate
+from keras_gae.estimation.estimator import Estimator
+
+__all__ = ["Estimator", "calibrate"]

@@ -1,0 +1,133 @@
+"""Fitting an estimator to labelled pairs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_gae import images
+from keras_gae.batching import Batched
+from keras_gae.estimation import harmonics
+from keras_gae.estimation.estimator import Estimator, copy_model
+from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
+from keras_gae.estimation.regression import Codebook, CodeReadout
+from keras_gae.models.network import GatedNetwork
+
+FEWEST_PAIRS = 5
+MOST_PAIRS = 20_000  # More add no accuracy, so a random sample is taken.
+MOST_HELD_OUT = 1000
+NOISES = (1e-3, 1e-2, 1e-1)
+
+
+def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Estimator:
+    """Teach a trained model your units, from pairs whose values you know. A hundred will do.
+
+    Two readouts are fitted: one on the angles by which the filters' responses turn, which suits
+    rotations and shifts, and a regression on the code, which suits anything. The one that does
+    better on a held-out quarter of the pairs is then fitted to them all.
+
+    Args:
+        model: A trained `GatedAutoencoder` or `TiedGatedAutoencoder`. It is copied.
+        x: The first image of each pair.
+        y: The second.
+        values: What turned each x into its y: `(n,)` numbers or `(n, d)` vectors.
+        period: 360 for degrees, or `None` if the values are not cyclic. For vectors, one for all
+            columns or one for each. Cyclic estimates lie in [-period / 2, period / 2).
+
+    Example:
+        >>> from keras_gae import TiedGatedAutoencoder, data, transforms
+        >>> digits, turns = data.load("digits"), transforms.Rotation()
+        >>> model = TiedGatedAutoencoder((16, 16), factors=64, mappings=8)
+        >>> history = model.fit(data.transformed_pairs(digits, turns), epochs=60, verbose=0)
+        >>> estimator = calibrate(model, *data.labelled_pairs(digits[:200], turns), period=360)
+        >>> result = estimator.estimate(digits[:1], np.rot90(digits[:1], axes=(1, 2)))
+        >>> bool(abs(result["value"][0] - 90) < 3)
+        True
+    """
+    if not isinstance(model, GatedNetwork):
+        raise TypeError(
+            "`model` must be a gated autoencoder; that of an estimator is its `.autoencoder`. "
+            f"Received: {type(model).__name__}"
+        )
+    x, y = images.as_images(model.image_shape, x=x, y=y)
+    values = images.as_array(values, "values").astype("float64")
+    images.check_counts(x=x, values=values)
+    value_shape, periods = values.shape[1:], _as_periods(period, values)
+    values = wrap(values.reshape(len(x), -1), periods, np)
+    if len(x) < FEWEST_PAIRS or not np.ptp(values, axis=0).any():
+        raise ValueError(
+            f"Calibration needs at least {FEWEST_PAIRS} pairs, of at least two different values. "
+            f"Received: {len(x)} pairs, of {len(np.unique(values, axis=0))} different values"
+        )
+    order = np.random.default_rng(0).permutation(len(x))[:MOST_PAIRS]
+    x, y, values = x[order], y[order], values[order]
+
+    model = copy_model(model)
+    describe = Batched(model, lambda x, y: (model([x, y]), model.project(x), model.project(y)))
+    codes, fx, fy = describe(x, y)
+    held = min(-(-len(x) // 4), MOST_HELD_OUT)
+    trials = []
+    for fit, read in _candidates(model, codes, fx, fy, values, periods):
+        estimates = ops.convert_to_numpy(read(fit(slice(held, None)), slice(held)))
+        errors = np.abs(wrap(estimates - values[:held], periods, np)) / extent(values, periods)
+        trials.append((errors, fit))
+    errors, fit = min(trials, key=lambda trial: trial[0].mean())
+    readout = fit(slice(None))
+
+    mismatch = Batched(model, lambda x, y: readout.measure(model, x, y).mismatch)
+    related, unrelated = mismatch(x[:held], y[:held]), mismatch(x[:held], y[-held:])
+    # Where all pairs show one object, mixed pairs are related too, and set no limit.
+    limit = max(np.quantile(unrelated, 0.05), 2 * np.quantile(related, 0.9), 0.05)
+    reliability = np.mean(1 / (1 + (errors.max(axis=1) / (2 * TOLERANCE)) ** 4))
+    codebook = Codebook.fit(codes, values, periods)
+    return Estimator(model, readout, codebook, value_shape, limit, reliability)
+
+
+def _candidates(
+    model: GatedNetwork,
+    codes: np.ndarray,
+    fx: np.ndarray,
+    fy: np.ndarray,
+    values: np.ndarray,
+    periods: Periods,
+) -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
+    """For each readout, how to fit it to some rows, and how to read the values of others."""
+    candidates: list[Any] = [
+        (
+            lambda rows: CodeReadout.fit(codes[rows], values[rows], periods),
+            lambda readout, rows: readout.values(codes[rows]),
+        )
+    ]
+    if len(periods) not in harmonics.LATTICES or model.factors % 2:
+        return candidates
+    filters = model.filters[0].reshape(model.factors, -1)
+
+    def spectral(noise: float) -> Callable[..., Any]:
+        def fit(rows: slice) -> Any:
+            labelled = fx[rows], fy[rows], values[rows], periods
+            frequencies = harmonics.find_frequencies(*labelled)
+            return harmonics.fit_spectrum(*labelled, filters, frequencies, noise)
+
+        return fit
+
+    def read(readout: Any, rows: slice) -> Any:
+        return readout(*(ops.matmul(f[rows], readout.mixing) for f in (fx, fy))).value
+
+    return candidates + [(spectral(noise), read) for noise in NOISES]
+
+
+def _as_periods(period: Any, values: np.ndarray) -> Periods:
+    if values.ndim > 2:
+        raise ValueError(f"`values` must be (n,) or (n, d). Received: shape={values.shape}")
+    columns = values[0].size
+    periods = list(period) if np.ndim(period) else [period] * columns
+    numbers = [p for p in periods if p is not None]
+    if len(periods) != columns or not all(
+        np.asarray(p).dtype.kind in "iuf" and 0 < p < np.inf for p in numbers
+    ):
+        raise ValueError(
+            "`period` must be a positive number or None, or one of these for each of the "
+            f"{columns} columns of `values`. Received: period={period!r}"
+        )
+    return [p and float(p) for p in periods]

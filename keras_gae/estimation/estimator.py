@@ -1,0 +1,109 @@
+"""An autoencoder and a readout, as one model that gives values in the user's units."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_gae import images
+from keras_gae.batching import Batched
+from keras_gae.estimation.fitted import Reading
+from keras_gae.estimation.regression import Codebook, CodeReadout
+from keras_gae.estimation.spectrum import SpectralReadout
+from keras_gae.saving import SavedSafely
+from keras_gae.tensors import Tensor
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+class Estimator(SavedSafely):
+    """Measures the transformation between two images. `calibrate` and `zoo.load` make these.
+
+    Attributes:
+        autoencoder: The estimator's own copy of the model. Calibrate again after training it.
+        image_shape: That of the images that it takes, with `None` for an axis of any length.
+        value_shape: `()` if a value is a number, and `(d,)` if it is a vector.
+    """
+
+    def __init__(
+        self,
+        autoencoder: Any,
+        readout: SpectralReadout | CodeReadout,
+        codebook: Codebook,
+        value_shape: Sequence[int],
+        mismatch_limit: float,
+        reliability: float,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(dtype="float32", **kwargs)
+        self.autoencoder, self.readout, self.codebook = autoencoder, readout, codebook
+        self.image_shape, self.value_shape = autoencoder.image_shape, tuple(value_shape)
+        self.mismatch_limit, self.reliability = float(mismatch_limit), float(reliability)
+        self._estimate = Batched(self, lambda x, y: self([x, y]))
+        self._codes = Batched(self, codebook.codes)
+        self.built = True
+
+    @property
+    def period(self) -> float | tuple[float | None, ...] | None:
+        """The period of the value, or of each of its columns. `None` if nothing is cyclic."""
+        periods = tuple(self.readout.periods)
+        return periods if self.value_shape and any(periods) else periods[0]
+
+    def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        x, y = inputs
+        images.check_counts(x=x, y=y)
+        x, y = ops.cast(x, "float32"), ops.cast(y, "float32")
+        return self._report(self._measure(x, y), _varies(x) * _varies(y))
+
+    def _measure(self, x: Tensor, y: Tensor) -> Reading:
+        return self.readout.measure(self.autoencoder, x, y)
+
+    def _report(self, reading: Reading, valid: Tensor) -> dict[str, Tensor]:
+        related = 1 / (1 + ops.square(ops.square(reading.mismatch / self.mismatch_limit)))
+        confidence = ops.clip(self.reliability * related * reading.certainty, 0, 1)
+        value = ops.reshape(reading.value * valid[:, None], (-1, *self.value_shape))
+        return {"value": value, "confidence": confidence * valid}
+
+    def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
+        """Measure how each `x` was turned into its `y`.
+
+        Returns:
+            `"value"`, `(n,)` or `(n, d)`, and `"confidence"`, `(n,)` in [0, 1]. The confidence is
+            low if the images are unrelated, or if other values would fit as well. A pair with a
+            blank image has value 0 and confidence 0.
+        """
+        return self._estimate(*images.as_images(self.image_shape, x=x, y=y))
+
+    def code_for(self, values: Any) -> np.ndarray:
+        """The code of a value, or of each of several: `(n, mappings)`, for `transform`."""
+        shape = np.shape(values)
+        if self.value_shape not in (shape, shape[1:]):
+            raise ValueError(
+                f"Give one value of shape {self.value_shape}, or a list of them. "
+                f"Received: shape={shape}"
+            )
+        values = images.as_array(np.reshape(values, (-1, len(self.readout.periods))), "values")
+        return self._codes(values.astype("float32"))
+
+    def get_config(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name) for name in ("autoencoder", "readout", "codebook")}
+        parts = keras.saving.serialize_keras_object(parts)
+        # It compiles itself, and restoring its optimizer would treble the size of the file.
+        parts["autoencoder"].pop("compile_config", None)
+        numbers = ("value_shape", "mismatch_limit", "reliability")
+        return super().get_config() | parts | {name: getattr(self, name) for name in numbers}
+
+
+def copy_model(model: Any) -> Any:
+    """A model with the same weights, that shares none of them and has a fresh optimizer."""
+    twin = type(model).from_config(model.get_config())
+    twin.set_weights(model.get_weights())
+    return twin
+
+
+def _varies(x: Tensor) -> Tensor:
+    """0 for each blank image, and 1 for the others."""
+    axes = images.pixel_axes(x)[:2]
+    spread = ops.max(x, axes) - ops.min(x, axes)
+    return ops.cast((ops.max(spread, axis=-1) if len(spread.shape) > 1 else spread) > 0, "float32")

@@ -1,0 +1,134 @@
+"""Fitting a spectral readout: which filters turn at which frequency, and how cleanly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_gae.estimation.fitted import TOLERANCE, Periods, extent
+from keras_gae.estimation.spectrum import SpectralReadout
+
+# By the number of columns: frequencies tried and values searched along each, and the step between
+# those frequencies, as the turn in radians that it adds at the largest value.
+LATTICES = {1: (513, 240, 0.25), 2: (65, 40, 0.6)}
+MOST_HARMONIC = 64
+MOST_PAIRS = 4000  # Enough to tell each filter's frequency.
+MARGIN = (
+    0.1  # A bounded value is searched for this far beyond the labels, as a share of their span.
+)
+
+
+def find_frequencies(
+    fx: np.ndarray, fy: np.ndarray, values: np.ndarray, periods: Periods
+) -> np.ndarray:
+    """The frequency that best explains each complex filter's turns: `(factors / 2, d)`."""
+    count, _, step = LATTICES[len(periods)]
+    axes = []
+    for period, largest in zip(periods, np.abs(values).max(axis=0), strict=True):
+        most = min(count // 2, MOST_HARMONIC) if period else count // 2
+        unit = 2 * np.pi / period if period else step / (largest or 1)
+        axes.append(np.arange(-most, most + 1) * unit)
+    lattice = _mesh(axes)
+    turns = _complex(fy[:MOST_PAIRS]) * _complex(fx[:MOST_PAIRS]).conj()
+    turns /= np.abs(turns) + 0.3 * np.abs(turns).mean(axis=0) + 1e-12
+    angles = (lattice @ values[:MOST_PAIRS].T).astype("float32")
+    agreement = np.cos(angles) @ turns.real + np.sin(angles) @ turns.imag
+    # Evenly spaced labels cannot tell a frequency from its aliases. The slowest is the likeliest.
+    speed = np.linalg.norm(lattice / lattice.max(axis=0), axis=1, keepdims=True)
+    best = lattice[np.argmax(agreement * (1 - 0.01 * speed), axis=0)]
+    # A filter that turns backwards is the conjugate of one that turns forwards.
+    return best * np.sign(np.where(best[:, :1], best[:, :1], best[:, -1:]))
+
+
+def fit_spectrum(
+    fx: np.ndarray,
+    fy: np.ndarray,
+    values: np.ndarray,
+    periods: Periods,
+    filters: np.ndarray,
+    frequencies: np.ndarray,
+    noise: float,
+) -> SpectralReadout:
+    """Mix the filters of each frequency into components whose errors are independent.
+
+    Args:
+        fx: The filters' responses to x, `(n, factors)`.
+        fy: Those to y.
+        values: `(n, d)`.
+        periods: One for each column of `values`.
+        filters: `(factors, pixels)`.
+        frequencies: From `find_frequencies`.
+        noise: The variance of white noise to allow for, on top of that which the pairs show.
+    """
+    frequencies, groups = np.unique(frequencies, axis=0, return_inverse=True)
+    bounded = np.array([not period for period in periods])
+    mixing, signal, residual, owner = [], [], [], []
+    for group, frequency in enumerate(frequencies):
+        members = np.tile(groups.ravel() == group, 2)
+        a, b, own = fx[:, members], fy[:, members], filters[members].astype("float64")
+        gram = own @ own.T
+        gram += (1e-4 * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
+        for _ in range(3 if bounded.any() and frequency.any() else 0):
+            best = _components(a, b, values @ frequency, gram, noise)[0][:, 0]
+            frequency += bounded * _frequency_error(a @ best, b @ best, values, frequency)
+        vectors, strong, weak = _components(a, b, values @ frequency, gram, noise)
+        kept = len(gram) // 2  # The other half are their conjugates.
+        columns = np.zeros((len(members), kept), complex)
+        columns[members] = vectors[:, :kept]
+        mixing.append(columns)
+        signal.extend(strong[:kept])
+        residual.extend(weak[:kept])
+        owner.extend([group] * kept)
+    return SpectralReadout.of(
+        periods,
+        mixing=np.hstack([part(columns) for part in (np.real, np.imag) for columns in mixing]),
+        signal=signal,
+        residual=residual,
+        pooling=np.eye(len(frequencies))[owner],
+        frequencies=frequencies,
+        grid=_search_grid(values, periods),
+        tolerance=TOLERANCE * extent(values, periods),
+    )
+
+
+def _components(
+    a: np.ndarray, b: np.ndarray, angles: np.ndarray, gram: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Complex mixtures of real responses, best first, with their signal and residual variance."""
+    from scipy.linalg import eigh
+
+    undone = b * np.exp(-1j * angles)[:, None]
+    common, errors = (z.conj().T @ z / (2 * len(a)) for z in (undone + a, undone - a))
+    errors += noise * gram
+    ratios, vectors = eigh(common, errors)
+    ratios, vectors = ratios[::-1], vectors[:, ::-1]
+    gain = np.einsum("ik,ij,jk->k", vectors.conj(), gram, vectors).real
+    return vectors / np.sqrt(gain), np.maximum(ratios - 1, 1e-6) / (2 * gain), 1 / gain
+
+
+def _frequency_error(
+    a: np.ndarray, b: np.ndarray, values: np.ndarray, frequency: np.ndarray
+) -> np.ndarray:
+    """The slope of the turn that `frequency` leaves over, by weighted least squares."""
+    left = b * a.conj() * np.exp(-1j * values @ frequency)
+    return np.linalg.lstsq((values.T * np.abs(left)) @ values, values.T @ left.imag)[0]
+
+
+def _search_grid(values: np.ndarray, periods: Periods) -> np.ndarray:
+    count = LATTICES[len(periods)][1]
+    margins = MARGIN * np.ptp(values, axis=0)
+    bounds = zip(periods, values.min(axis=0) - margins, values.max(axis=0) + margins, strict=True)
+    return _mesh(
+        [
+            period * (np.arange(count) / count - 0.5) if period else np.linspace(low, high, count)
+            for period, low, high in bounds
+        ]
+    )
+
+
+def _mesh(axes: Sequence[np.ndarray]) -> np.ndarray:
+    return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
+
+
+def _complex(halves: np.ndarray) -> np.ndarray:
+    real, imaginary = np.split(halves, 2, axis=-1)
+    return real + 1j * imaginary

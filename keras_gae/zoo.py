@@ -1,0 +1,113 @@
+"""Pretrained models, which are installed with the package and load offline."""
+
+import hashlib
+import io
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import h5py
+import keras
+import numpy as np
+
+from keras_gae.atomic import replacing
+from keras_gae.estimation.estimator import copy_model
+
+__all__ = ["card", "load", "names", "save", "summary"]
+
+MODEL, CHECKSUM, CARD = "model.keras", "model.keras.sha256", "README.md"
+
+# An installed package holds the repository's `zoo` folder; in a clone it lies beside the package.
+_INSTALLED = Path(__file__).parent / "pretrained"
+ROOT = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "zoo"
+
+
+def names() -> list[str]:
+    """The names that `load` takes."""
+    return sorted(path.parent.name for path in ROOT.glob(f"*/{CHECKSUM}"))
+
+
+def load(name: str) -> Any:
+    """A pretrained model: an estimator if its name promises a unit, and else an autoencoder.
+
+    Example:
+        >>> from keras_gae import data
+        >>> x = data.load("textures", size=100, count=1)
+        >>> result = load("image-rotation").estimate(x, np.rot90(x, axes=(1, 2)))
+        >>> round(result["value"][0])
+        90
+    """
+    folder = _folder(name)
+    path, expected = folder / MODEL, (folder / CHECKSUM).read_text().partition(" ")[0]
+    if (found := _checksum(path)) != expected:
+        raise ValueError(
+            f"{path} is damaged: its checksum should be {expected}. Install keras-gae again. "
+            f"Received: {found}"
+        )
+    return keras.saving.load_model(path)
+
+
+def card(name: str) -> str:
+    """The model's card, in Markdown: its recipe, data, measured figures and limits."""
+    return (_folder(name) / CARD).read_text(encoding="utf-8")
+
+
+def summary(name: str) -> str:
+    """What the model is, in a line: the paragraph under the title of its card."""
+    return " ".join(card(name).split("\n\n")[1].split())
+
+
+def save(model: Any, folder: str | os.PathLike[str]) -> None:
+    """Write a model and its checksum as the zoo keeps them, in about a sixth of the usual space.
+
+    The result is an ordinary `.keras` file, without the state of the optimizer. The autoencoder's
+    trainable weights are rounded to float16, so measure the model that you load back.
+    """
+    twin = copy_model(model)
+    if model.compiled:
+        twin.compile_from_config(model.get_compile_config())
+    for weight in twin.trainable_weights:
+        weight.assign(weight.numpy().astype("float16").astype(weight.dtype))
+    for layer in twin._flatten_layers():
+        if layer.name == "recent":  # The last training pairs, which each epoch forgets anyway.
+            layer.clear()
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / MODEL) as draft, replacing(folder / CHECKSUM) as checksum:
+        twin.save(draft)
+        with zipfile.ZipFile(draft) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in members.items():
+                archive.writestr(name, _halved(content) if name.endswith(".h5") else content)
+        checksum.write_text(f"{_checksum(draft)}  {MODEL}\n")
+
+
+def _halved(content: bytes) -> bytes:
+    """An HDF5 file, with each array in float16 that loses nothing by it."""
+    result = io.BytesIO()
+    with h5py.File(io.BytesIO(content)) as source, h5py.File(result, "w") as target:
+
+        def copy(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Group):
+                target.create_group(name)
+            else:
+                with np.errstate(over="ignore"):
+                    half = item[()].astype("float16")
+                exact = item.dtype == "float32" and np.array_equal(half, item[()])
+                target[name] = half if exact else item[()]
+            target[name].attrs.update(item.attrs)
+
+        source.visititems(copy)
+    return result.getvalue()
+
+
+def _folder(name: str) -> Path:
+    if name not in names():
+        raise ValueError(f"The zoo holds {', '.join(names())}. Received: name={name!r}")
+    return ROOT / name
+
+
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
