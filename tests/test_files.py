@@ -114,6 +114,14 @@ def test_views_of_any_size_and_aspect_are_aligned(h1, w1, h2, w2, shape):
     np.testing.assert_allclose(x, y, atol=4)
 
 
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [((None, None), ()), ((None, None, 1), (1,)), ((None, None, None), (3,))],
+)
+def test_free_axes_keep_their_length(shape, expected):
+    assert conform([NOISE.astype("float32")], shape)[0].shape == (24, 32, *expected)
+
+
 def test_resizing_keeps_circles_round_and_is_antialiased():
     np.testing.assert_allclose(conform([blob(200, 500)], (40, 40))[0], blob(40, 40), atol=2)
     stripes = np.tile(np.float32([0, 255]), (300, 150))

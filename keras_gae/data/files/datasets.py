@@ -24,7 +24,7 @@ def frame_dataset(source: str | os.PathLike, shape: Sequence[int]) -> Any:
 
     Args:
         source: A path, as for `read_pairs`. A list of pairs gives both images of each.
-        shape: As for `read_image`.
+        shape: As for `read_image`, with no `None`.
 
     Returns:
         A `tf.data.Dataset` of single float32 images, of known length.
@@ -60,7 +60,7 @@ def file_pairs(
 
     Args:
         source: A path, as for `read_pairs`.
-        shape: As for `read_image`.
+        shape: As for `read_image`, with no `None`.
         batch_size: Pairs in a batch. The last batch of an epoch may hold fewer.
         seed: Fixes the order of every epoch.
 
@@ -90,6 +90,8 @@ class Spool:
     """
 
     def __init__(self, arrays: Iterable[np.ndarray], shape: Sequence[int]) -> None:
+        if shape is None or None in shape:
+            raise ValueError(f"Training needs images of one stated shape. Received: {shape=}")
         self.shape, self.stride, self.lock = shape, 4 * int(np.prod(shape)), threading.Lock()
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self.file.close)

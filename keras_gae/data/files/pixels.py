@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
+
+Shape = Sequence[int | None] | None
 
 MOST_PIXELS = 8192 * 8192
 LUMA = np.array([0.299, 0.587, 0.114], "float32")
@@ -55,31 +58,39 @@ def resize(image: np.ndarray, size: Sequence[int], extent: Sequence[float]) -> n
 
 
 def conform(
-    images: Sequence[np.ndarray], shape: Sequence[int] | None, short_side: int | None = None
+    images: Sequence[np.ndarray], shape: Shape, short_side: int | None = None
 ) -> list[np.ndarray]:
     """Bring views of one scene to one shape, never stretching them.
 
     Their shorter sides are taken to span the same distance; what only some of them show is cropped.
-    With no `shape`, that distance becomes `short_side` pixels: by default, the first image's.
+    Where `shape` gives no size, that distance is `short_side` pixels, or the first image's.
     """
+    size, channels = _size_and_channels(shape)
+    if channels == (None,):
+        channels = (3,) if all(image.shape[2:] == (3,) for image in images) else ()
     common = np.min([np.divide(one.shape[:2], min(one.shape[:2])) for one in images], axis=0)
-    if shape is None:
+    if size is None:
         step = 1 / (short_side or min(images[0].shape[:2]))
-        colour = all(image.shape[2:] == (3,) for image in images)
-        shape = [*np.floor(common / step + 1e-6).astype(int).tolist(), *([3] if colour else [])]
-    elif len(shape) in (2, 3) and min(shape) > 0 and tuple(shape[2:]) in ((), (1,), (3,)):
-        step = min(common / shape[:2])
+        size = np.floor(common / step + 1e-6).astype(int).tolist()
     else:
-        raise ValueError(
-            f"`shape` must be (height, width) or (height, width, 1 or 3). Received: shape={shape}"
-        )
+        step = min(common / size)
     conformed = []
     for image in images:
-        if image.shape[2:] == (3,) and tuple(shape[2:]) != (3,):
+        if image.shape[2:] == (3,) and channels != (3,):
             image = image @ LUMA
-        extent = np.round(np.multiply(shape[:2], step * min(image.shape[:2])), 6)
-        image = resize(image, shape[:2], extent.tolist())
-        if image.shape != tuple(shape):
-            image = np.repeat(np.atleast_3d(image), np.prod(shape[2:], dtype=int), axis=2)
-        conformed.append(image.reshape(shape))
+        extent = np.round(np.multiply(size, step * min(image.shape[:2])), 6)
+        image = np.atleast_3d(resize(image, size, extent.tolist()))
+        if channels == (3,) and image.shape[2] == 1:
+            image = image.repeat(3, axis=2)
+        conformed.append(image.reshape(*size, *channels))
     return conformed
+
+
+def _size_and_channels(shape: Shape) -> tuple[Any, tuple]:
+    shape = (None, None, None) if shape is None else tuple(shape)
+    is_sized = len(shape) > 1 and all(side is not None and side > 0 for side in shape[:2])
+    if not (is_sized or shape[:2] == (None, None)) or shape[2:] not in ((), (1,), (3,), (None,)):
+        raise ValueError(
+            f"Files are read as (height, width) or (height, width, 1 or 3). Received: {shape=}"
+        )
+    return shape[:2] if is_sized else None, shape[2:]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_gae.data.files import arrays, pictures, table, video
-from keras_gae.data.files.pixels import conform, reading
+from keras_gae.data.files.pixels import Shape, conform, reading
 
 Named = tuple[str, np.ndarray]
 
@@ -23,14 +23,14 @@ class Pair(NamedTuple):
     values: dict[str, float]
 
 
-def read_image(path: str | os.PathLike, shape: Sequence[int] | None = None) -> np.ndarray:
+def read_image(path: str | os.PathLike, shape: Shape = None) -> np.ndarray:
     """Read one image, upright, as float32 on the scale 0 to 255.
 
     Args:
         path: An image file, or an .npy file. Of several frames, the first is read.
         shape: `(height, width)` for grey, or `(height, width, channels)`, such as
             `model.image_shape`. The image is cropped about its centre to that aspect, and resized.
-            By default it keeps its size, and its colour if it has any.
+            By default, or where `shape` has `None`, it keeps its size and any colour.
 
     Example:
         >>> import matplotlib.cbook
@@ -42,7 +42,7 @@ def read_image(path: str | os.PathLike, shape: Sequence[int] | None = None) -> n
 
 
 def read_pairs(
-    source: str | os.PathLike | Sequence[str | os.PathLike], shape: Sequence[int] | None = None
+    source: str | os.PathLike | Sequence[str | os.PathLike], shape: Shape = None
 ) -> Iterator[Pair]:
     """Read the pairs of a source in order, holding only one in memory.
 
@@ -91,7 +91,7 @@ def frames(path: Path) -> Iterator[Named]:
                 raise ValueError("it holds no images")
 
 
-def _listed(path: Path, shape: Sequence[int] | None) -> Iterator[Pair]:
+def _listed(path: Path, shape: Shape) -> Iterator[Pair]:
     if path.suffix.lower() in table.SUFFIXES:
         for row in table.rows(path):
             x, y = conform([read_image(one) for one in row.paths], shape)
@@ -103,9 +103,7 @@ def _listed(path: Path, shape: Sequence[int] | None) -> Iterator[Pair]:
         yield Pair(x, y, (f"x[{index}]", f"y[{index}]"), values)
 
 
-def _neighbours(
-    named: Iterator[Named], shape: Sequence[int] | None, source: object
-) -> Iterator[Pair]:
+def _neighbours(named: Iterator[Named], shape: Shape, source: object) -> Iterator[Pair]:
     short_side = None
     for (first, x), (second, y) in itertools.pairwise(named):
         short_side = short_side or min(x.shape[:2])
