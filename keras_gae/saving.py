@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import keras
 
+from keras_gae import serving
 from keras_gae.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -23,6 +24,30 @@ class SavedSafely(keras.Model):
     ) -> None:
         """As `keras.Model.save_weights`. An existing file stays whole until the new one is."""
         _write(super().save_weights, filepath, overwrite, *args, **kwargs)
+
+    def export(
+        self,
+        filepath: Any,
+        format: str = "tf_saved_model",
+        verbose: bool | None = None,
+        input_signature: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """Export for serving: raw uint8 images `(n, height, width, channels)` in, any `n`.
+
+        The endpoints are `encode(x, y)`, `transform(x, code)`, `analogy(a, b, c)`, an estimator's
+        `estimate(x, y)`, and Keras's `serve([x, y])`. It needs the TensorFlow backend.
+
+        Args:
+            filepath: A folder, or a .tflite or .onnx file. An earlier export is replaced once the
+                new one is whole; a folder that holds anything else is refused.
+            format: `"tf_saved_model"`, `"litert"` or `"onnx"`.
+            verbose: `False` prints nothing.
+            input_signature: `[[x, y]]`, two equal specs, for another dtype or a fixed size.
+            **kwargs: For LiteRT, attributes of its converter. For ONNX, `opset_version`, and the
+                one `endpoint` that the file holds: by default `estimate`, or else `encode`.
+        """
+        serving.export(self, filepath, format, verbose, input_signature, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, "format_version": FORMAT_VERSION}

@@ -1,0 +1,195 @@
+"""Export to a SavedModel, LiteRT or ONNX that takes raw pixels and needs no Keras to run.
+
+An autoencoder offers `call([x, y])`, `decode(x, code)` and `image_shape`, with `None` for an axis
+of any size. An estimator offers `call([x, y])`, `image_shape` and an `autoencoder`.
+"""
+
+import functools
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_gae import backends
+from keras_gae.atomic import replacing
+from keras_gae.tensors import Tensor
+
+SUFFIXES = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
+SAVED_MODEL_FILES = (
+    "saved_model.pb",
+    "fingerprint.pb",
+    "assets",
+    "variables",
+    "variables/variables.*",
+)
+
+Endpoints = dict[str, Any]  # `tf.function`s with fixed signatures. The first is the default.
+
+
+def export(
+    model: keras.Model,
+    filepath: str | os.PathLike[str],
+    format: str,
+    verbose: bool | None,
+    input_signature: Any,
+    **kwargs: Any,
+) -> None:
+    """See `saving.SavedSafely.export`."""
+    if not backends.on_tensorflow():
+        raise ValueError(
+            "Export needs the TensorFlow backend. Save the model with `model.save`, then load and "
+            f"export it with KERAS_BACKEND=tensorflow. Received: backend={keras.backend.backend()}"
+        )
+    _check_target(Path(filepath), format)
+    endpoints = _endpoints(model, input_signature)
+    write = {"tf_saved_model": _write_saved_model, "litert": _write_litert, "onnx": _write_onnx}
+    with replacing(filepath) as draft:
+        written = write[format](endpoints, draft, **kwargs)
+    if verbose is not False:
+        print(f"Saved artifact at '{filepath}', with the endpoints {', '.join(written)}.")
+
+
+def is_saved_model(folder: Path) -> bool:
+    """Whether a folder holds a SavedModel and nothing else, so that replacing it loses nothing."""
+    ours = {path for pattern in SAVED_MODEL_FILES for path in folder.glob(pattern)}
+    return folder / "saved_model.pb" in ours and all(path in ours for path in folder.rglob("*"))
+
+
+def _check_target(path: Path, format: str) -> None:
+    if format not in SUFFIXES:
+        raise ValueError(f"`format` must be one of {list(SUFFIXES)}. Received: format={format!r}")
+    suffix = path.suffix if path.suffix in (*SUFFIXES.values(), ".keras", ".h5") else ""
+    if suffix != SUFFIXES[format]:
+        wanted = f"a {SUFFIXES[format]} file" if SUFFIXES[format] else "a folder"
+        raise ValueError(f"format={format!r} writes {wanted}. Received: filepath={str(path)!r}")
+    if suffix:
+        taken = path.is_dir()
+    else:
+        taken = path.is_file() or (any(path.glob("*")) and not is_saved_model(path))
+    if taken:
+        raise FileExistsError(
+            f"Exporting to {path} would delete files that are not an export. Choose another path."
+        )
+
+
+def _endpoints(model: keras.Model, input_signature: Any) -> Endpoints:
+    import tensorflow as tf
+
+    autoencoder = getattr(model, "autoencoder", model)
+    given = _given_spec(input_signature)
+
+    def images(owner: keras.Model, *names: str) -> list[Any]:
+        shape = tuple(owner.image_shape)
+        spec = tf.TensorSpec((None, *shape), "float32")  # Vectors are not pixels.
+        if len(shape) > 1:
+            spec = tf.TensorSpec((None, *shape, 1)[:4], "uint8")
+        if given is not None:
+            fits = shape == tuple(model.image_shape)
+            spec = tf.TensorSpec(given.shape if fits else spec.shape, given.dtype)
+        return [tf.TensorSpec.from_spec(spec, name) for name in names]
+
+    def encode(x: Tensor, y: Tensor) -> dict[str, Tensor]:
+        return {"code": autoencoder([x, y])}
+
+    def transform(x: Tensor, code: Tensor) -> dict[str, Tensor]:
+        image = ops.reshape(autoencoder.decode(x, code), ops.shape(x))
+        if x.dtype.is_integer:
+            image = ops.clip(ops.round(image), x.dtype.min, x.dtype.max)
+        return {"image": ops.cast(image, x.dtype)}
+
+    def analogy(a: Tensor, b: Tensor, c: Tensor) -> dict[str, Tensor]:
+        return transform(c, **encode(a, b))
+
+    endpoints = {}
+    if autoencoder is not model:
+        endpoints["estimate"] = _traced(lambda x, y: model([x, y]), images(model, "x", "y"))
+    endpoints["encode"] = _traced(encode, images(autoencoder, "x", "y"))
+    code = endpoints["encode"].get_concrete_function().structured_outputs["code"]
+    code_spec = tf.TensorSpec(code.shape, code.dtype, "code")
+    return endpoints | {
+        "transform": _traced(transform, [*images(autoencoder, "x"), code_spec]),
+        "analogy": _traced(analogy, images(autoencoder, "a", "b", "c")),
+        "serve": _traced(lambda inputs: model(inputs), [images(model, "x", "y")]),
+    }
+
+
+def _traced(function: Callable[..., Any], specs: list[Any]) -> Any:
+    import tensorflow as tf
+
+    @functools.wraps(function)
+    def checked(*inputs: Any) -> Any:
+        # A loaded signature checks no shapes: one colour image would pass for three grey ones.
+        shapes = tf.nest.map_structure(lambda spec: spec.shape, specs)
+        return function(*tf.nest.map_structure(tf.ensure_shape, list(inputs), shapes))
+
+    # No XLA: it would compile again for each batch size, and TensorFlow Serving leaves it off.
+    return tf.function(checked, input_signature=specs, autograph=False)
+
+
+def _given_spec(input_signature: Any) -> Any:
+    """The one shape and dtype that a signature in Keras's form gives both images."""
+    if input_signature is None:
+        return None
+    specs = keras.tree.flatten(input_signature)
+    if len(specs) != 2 or len({(tuple(s.shape), s.dtype) for s in specs}) != 1:
+        raise ValueError(
+            "`input_signature` must be `[[x, y]]`, two specs of the same shape and dtype. "
+            f"Received: input_signature={input_signature}"
+        )
+    return specs[0]
+
+
+def _write_saved_model(endpoints: Endpoints, path: Path) -> list[str]:
+    # No layer is tracked, so only the weights that the endpoints read are written.
+    archive = keras.export.ExportArchive()
+    for name, function in endpoints.items():
+        archive.add_endpoint(name, function.python_function, function.input_signature)
+    archive.write_out(str(path), verbose=False)
+    return list(endpoints)
+
+
+def _write_litert(endpoints: Endpoints, path: Path, **options: Any) -> list[str]:
+    import tensorflow as tf
+
+    names = [name for name in endpoints if name != "serve"]
+    with tempfile.TemporaryDirectory() as folder:
+        _write_saved_model({name: endpoints[name] for name in names}, Path(folder))
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=names)
+        _configure(converter, options)
+        path.write_bytes(converter.convert())
+    return names
+
+
+def _configure(target: Any, options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if not hasattr(target, name):
+            raise ValueError(f"The LiteRT converter has no such option. Received: {name}={value!r}")
+        if isinstance(value, dict):
+            _configure(getattr(target, name), value)
+        else:
+            setattr(target, name, value)
+
+
+def _write_onnx(
+    endpoints: Endpoints, path: Path, endpoint: str | None = None, opset_version: int = 18
+) -> list[str]:
+    try:
+        import onnx
+        import tf2onnx
+    except ImportError as error:
+        raise ImportError('ONNX export needs tf2onnx: pip install "keras-gae[onnx]"') from error
+
+    endpoint = endpoint or next(iter(endpoints))
+    if endpoint not in endpoints:
+        raise ValueError(f"`endpoint` must be one of {list(endpoints)}. Received: {endpoint=}")
+    function = endpoints[endpoint]
+    graph, _ = tf2onnx.convert.from_function(
+        function, function.input_signature, opset=opset_version
+    )
+    onnx.checker.check_model(graph)  # tf2onnx only logs an operation that it cannot convert.
+    onnx.save(graph, path)
+    return [endpoint]
