@@ -12,6 +12,15 @@ def on_tensorflow() -> bool:
     return keras.backend.backend() == "tensorflow"
 
 
+def argmax(z: Tensor) -> Tensor:
+    """Along the last axis. Keras's own tests each sign bit, which LiteRT and ONNX cannot do."""
+    if not on_tensorflow():
+        return keras.ops.argmax(z, axis=-1)
+    import tensorflow as tf
+
+    return tf.argmax(z, axis=-1, output_type="int32")
+
+
 def replica_count() -> int:
     """How many copies of a step run side by side. JAX shows a step the whole batch, so one."""
     if not on_tensorflow():
