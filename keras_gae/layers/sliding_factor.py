@@ -1,0 +1,86 @@
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_gae.layers.gated_factor import GatedFactor
+from keras_gae.layers.reversible import check_positive
+from keras_gae.tensors import Tensor
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+class SlidingFactor(GatedFactor):
+    """`GatedFactor` on every patch: `(n, height, width[, channels]) → (n, rows, columns, factors)`.
+
+    There is one position for each cell of `stride` × `stride` pixels, and its patch is centred on
+    that cell. Beyond the image it reads zeros. In reverse, overlapping patches add up to an image
+    of whole cells.
+
+    Args:
+        factors: Filters in each bank.
+        size: The side of a patch: `stride`, plus an even number.
+        stride: The side of a cell.
+        **kwargs: The arguments of `GatedFactor`.
+
+    Example:
+        >>> layer = SlidingFactor(32, size=8, stride=4)
+        >>> factors = layer(keras.Input((480, 640)))
+        >>> factors.shape, layer(factors, reverse=True).shape
+        ((None, 120, 160, 32), (None, 480, 640))
+
+    Reference: Droniou & Sigaud 2013, conclusion.
+    """
+
+    def __init__(self, factors: int, size: int = 8, stride: int = 4, **kwargs: Any) -> None:
+        super().__init__(factors, **kwargs)
+        check_positive(size=size, stride=stride)
+        if size < stride or (size - stride) % 2:
+            raise ValueError(
+                "A patch is centred on its cell, so `size` must be `stride` plus an even number. "
+                f"Received: size={size}, stride={stride}"
+            )
+        self.size, self.stride = int(size), int(stride)
+
+    def build(self, input_shape: Any) -> None:
+        shape = input_shape[0] if isinstance(input_shape[0], list | tuple) else input_shape
+        if len(shape) not in (3, 4):
+            raise ValueError(f"Expected (n, height, width[, channels]). Received: shape={shape}")
+        super().build((None, self.size, self.size, *shape[3:]))
+
+    def call(
+        self, inputs: Any, reverse: bool = False, bank: int = 0, training: bool = False
+    ) -> Any:
+        through = self._add_patches if reverse else self._read_patches
+        if not isinstance(inputs, list | tuple):
+            return through(inputs, 0 if self.tied else bank)
+        x, y = inputs
+        return [through(x, 0), through(y, -1)]
+
+    def _kernel(self, bank: int) -> Tensor:
+        return ops.reshape(self.kernels[bank], (self.size, self.size, -1, self.factors))
+
+    def _read_patches(self, images: Tensor, bank: int) -> Tensor:
+        images = whole_cells(ops.cast(images, self.compute_dtype), self.stride)
+        images = images if len(images.shape) == 4 else images[..., None]
+        return ops.conv(images, self._kernel(bank), self.stride, "same", "channels_last")
+
+    def _add_patches(self, factors: Tensor, bank: int) -> Tensor:
+        kernel = self._kernel(bank)
+        if self.use_bias:  # A bias is the filter of one more factor, which is always 1.
+            bias = ops.reshape(self.biases[bank], (*kernel.shape[:-1], 1))
+            kernel = ops.concatenate([kernel, bias], axis=-1)
+            factors = ops.concatenate([factors, ops.ones_like(factors[..., :1])], axis=-1)
+        images = ops.conv_transpose(
+            factors, kernel, self.stride, "same", data_format="channels_last"
+        )
+        return images if len(self.image_shape) == 3 else images[..., 0]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"size": self.size, "stride": self.stride}
+
+
+def whole_cells(images: Tensor, side: int) -> Tensor:
+    """Add zeros below and to the right, until height and width are multiples of `side`."""
+    _, height, width, *channels = ops.shape(images)
+    padding = [(0, 0), (0, -height % side), (0, -width % side), *((0, 0) for _ in channels)]
+    return ops.pad(images, padding)

@@ -1,0 +1,67 @@
+"""What the estimators of this package share."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_gae import images
+from keras_gae.batching import Batched
+from keras_gae.estimation.resampling import grey
+from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
+from keras_gae.saving import SavedSafely
+from keras_gae.tensors import Tensor
+
+MOST_PIXELS = 2**26
+
+
+class FrameEstimator(SavedSafely):
+    """An estimator for frames of any size, grey or colour, that is made of other models."""
+
+    parts: ClassVar[tuple[str, ...]]  # The names of those models: its attributes and arguments.
+    image_shape = (None, None, None)
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(dtype="float32", **kwargs)
+        self._estimate = Batched(self, lambda x, y: self([x, y]))
+        self.built = True
+
+    def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
+        """The `"value"` of each pair, and a `"confidence"` in [0, 1]. Both are 0 if one is blank."""
+        x, y = images.as_array(x, "x"), images.as_array(y, "y")
+        x, y = (z[..., None] if z.ndim == 3 else z for z in (x, y))
+        if x.ndim != 4 or x.shape[3] > 4 or x.shape != y.shape:
+            raise ValueError(
+                "`x` and `y` must have one shape, (n, height, width) or (n, height, width, 1 to 4 "
+                f"channels). Received: x.shape={x.shape}, y.shape={y.shape}"
+            )
+        if x.shape[1] * x.shape[2] > MOST_PIXELS:
+            raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={x.shape}")
+        return self._estimate(x, y)
+
+    def get_config(self) -> dict[str, Any]:
+        parts = keras.saving.serialize_keras_object({n: getattr(self, n) for n in self.parts})
+        for part in parts.values():
+            part.pop("compile_config", None)  # The state of an optimizer is of no use here.
+        return super().get_config() | parts
+
+
+def standard_frames(inputs: Sequence[Tensor]) -> Tensor:
+    """All of x and then all of y, grey and of one contrast: `(2n, height, width)`."""
+    x, y = inputs
+    images.check_counts(x=x, y=y)
+    return images.standardize(ops.concatenate([grey(x), grey(y)]))[0]
+
+
+def check_filters(autoencoder: Any) -> None:
+    if not isinstance(autoencoder, ConvolutionalGatedAutoencoder):
+        raise TypeError(
+            f"Expected a `ConvolutionalGatedAutoencoder`. Received: {type(autoencoder).__name__}"
+        )
+    if autoencoder.image_shape[2:] not in ((), (1,)):
+        raise ValueError(
+            "Movement is measured in grey, so the autoencoder must have one channel. "
+            f"Received: image_shape={autoencoder.image_shape}"
+        )

@@ -1,0 +1,84 @@
+"""Reading a small movement from the angles by which sliding filters' responses turn.
+
+A complex filter of frequency ω turns by ω·d when the image moves by d. So each position has a
+least-squares problem, `Σ |p| (ω·d − angle(p))²` over its products p, in two unknowns.
+"""
+
+from typing import Any, NamedTuple
+
+from keras import ops
+
+from keras_gae.layers import ComplexCross
+from keras_gae.layers.sliding_factor import whole_cells
+from keras_gae.motion import planes
+from keras_gae.tensors import Tensor
+
+GAIN = 1.5  # Images hold less of a filter's high frequencies than of its low ones, so turn it less.
+MISFIT = 0.08  # The disagreement that even a clean patch is allowed, which caps its weight.
+FAINT = 1e-8  # Far below the products of 8-bit noise, and far above those of rounding error.
+
+
+class Evidence(NamedTuple):
+    """The normal equations `[[xx, xy], [xy, yy]] d = [x, y]` of each position's movement d."""
+
+    xx: Tensor
+    xy: Tensor
+    yy: Tensor
+    x: Tensor
+    y: Tensor
+
+    def times(self, weight: Tensor) -> "Evidence":
+        return Evidence(*(weight * term for term in self))
+
+
+class PhaseReader:
+    """Compares frames through the filters of a convolutional autoencoder."""
+
+    def __init__(self, autoencoder: Any) -> None:
+        self.factor, self.stride = autoencoder.factor, autoencoder.stride
+        self.cross = ComplexCross(dtype="float32")
+
+    def frequencies(self) -> tuple[Tensor, Tensor]:
+        """By how much each complex filter turns for one pixel to the right, and for one down."""
+        size = self.factor.size
+        filters = ops.reshape(self.factor.kernels[0], (size, size, -1))
+        steps = [filters[:, :-1], filters[:, 1:]], [filters[:-1], filters[1:]]
+        turns = (ops.split(ops.sum(self.cross(pair), axis=(0, 1)), 2) for pair in steps)
+        right, down = (
+            2 * ops.arctan(sin / (ops.hypot(cos, sin) + cos + 1e-12)) for cos, sin in turns
+        )
+        return right, down
+
+    def compare(
+        self, x: Tensor, y: Tensor, right: Tensor, down: Tensor, frequencies: Any
+    ) -> tuple[Evidence, Tensor]:
+        """What movement is left, if each pixel of `x` is taken to be at `right`, `down` in `y`.
+
+        Returns:
+            The evidence, weighted by its precision, and each position's agreement: the mean cosine
+            of its turns, which is 1 if no movement is left.
+        """
+        # Both lose the same pixels, so that the edge of a frame is no movement.
+        seen = planes.inside(x, *planes.positions(x)) * planes.inside(y, right, down)
+        products = self.cross(self.factor([x * seen, planes.sample(y, right, down) * seen]))
+        inner, cross = ops.split(products, 2, axis=-1)
+        u, v = frequencies
+        sums = ops.matmul(
+            ops.sqrt(inner * inner + cross * cross),
+            ops.stack([u * u, u * v, v * v, ops.ones_like(u)], axis=1),
+        )
+        turns = ops.matmul(cross, ops.stack([u, v], axis=1))
+        share = 1 / (sums[..., 3] + FAINT * ops.mean(ops.square(self.factor.kernels[0])) * 64)
+        found = Evidence(*(sums[..., i] for i in range(3)), turns[..., 0], turns[..., 1])
+        xx, xy, yy, dx, dy = found.times(share)
+        agreement = ops.relu(ops.sum(inner, axis=-1) * share)
+
+        # The agreement that the best movement would reach, of which the rest is noise.
+        a, c = xx + 0.02, yy + 0.02
+        explained = (c * dx * dx - 2 * xy * dx * dy + a * dy * dy) / (a * c - xy * xy)
+        best = ops.sqrt(ops.minimum(agreement * agreement + ops.relu(explained), 1.0))
+        best = (best + planes.blur(best)) / 2
+        seen = whole_cells(seen, self.stride)[..., None]
+        seen = ops.average_pool(seen, self.stride, self.stride, data_format="channels_last")[..., 0]
+        weight = ops.square(seen * best) / (1 - best + MISFIT)
+        return Evidence(xx, xy, yy, GAIN * dx, GAIN * dy).times(weight), agreement * seen
