@@ -1,5 +1,6 @@
 """Fitting an estimator to labelled pairs."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from keras import ops
 from keras_gae import images
 from keras_gae.batching import Batched
 from keras_gae.estimation import harmonics
+from keras_gae.estimation.background import has_plain_background
 from keras_gae.estimation.estimator import Estimator, copy_model
 from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
 from keras_gae.estimation.regression import Codebook, CodeReadout
@@ -17,7 +19,6 @@ from keras_gae.models.network import GatedNetwork
 FEWEST_PAIRS = 5
 MOST_PAIRS = 20_000  # More add no accuracy, so a random sample is taken.
 MOST_HELD_OUT = 1000
-NOISES = (1e-3, 1e-2, 1e-1)
 
 
 def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Estimator:
@@ -67,54 +68,36 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
     describe = Batched(model, lambda x, y: (model([x, y]), model.project(x), model.project(y)))
     codes, fx, fy = describe(x, y)
     held = min(-(-len(x) // 4), MOST_HELD_OUT)
+
+    fits: list[Callable[[slice], Any]] = [lambda i: CodeReadout.fit(codes[i], values[i], periods)]
+    if len(periods) in harmonics.LATTICES and model.factors % 2 == 0:
+        filters = model.filters[0].reshape(model.factors, -1)
+        fits.append(lambda i: harmonics.fit_spectrum(fx[i], fy[i], values[i], periods, filters))
     trials = []
-    for fit, read in _candidates(model, codes, fx, fy, values, periods):
-        estimates = ops.convert_to_numpy(read(fit(slice(held, None)), slice(held)))
-        errors = np.abs(wrap(estimates - values[:held], periods, np)) / extent(values, periods)
-        trials.append((errors, fit))
-    errors, fit = min(trials, key=lambda trial: trial[0].mean())
-    readout = fit(slice(None))
+    for fit in fits:
+        # The held-out pairs, and as many unrelated ones.
+        measure = functools.partial(fit(slice(held, None)).measure, model)
+        reading = measure(np.concatenate([x[:held]] * 2), np.concatenate([y[:held], y[-held:]]))
+        estimates, mismatch, _ = map(ops.convert_to_numpy, reading)
+        errors = np.abs(wrap(estimates[:held] - values[:held], periods, np))
+        trials.append((errors / extent(values, periods), mismatch, fit))
+    errors, mismatch, fit = min(trials, key=lambda trial: trial[0].mean())
 
-    mismatch = Batched(model, lambda x, y: readout.measure(model, x, y).mismatch)
-    related, unrelated = mismatch(x[:held], y[:held]), mismatch(x[:held], y[-held:])
+    return Estimator(
+        model,
+        readout=fit(slice(None)),
+        codebook=Codebook.fit(codes, values, periods),
+        value_shape=value_shape,
+        mismatch_limit=mismatch_limit(mismatch[:held], mismatch[held:]),
+        reliability=np.mean(1 / (1 + (errors.max(axis=1) / (2 * TOLERANCE)) ** 4)),
+        plain_background=has_plain_background(x),
+    )
+
+
+def mismatch_limit(related: np.ndarray, unrelated: np.ndarray) -> float:
+    """The mismatch at which confidence falls to a half."""
     # Where all pairs show one object, mixed pairs are related too, and set no limit.
-    limit = max(np.quantile(unrelated, 0.05), 2 * np.quantile(related, 0.9), 0.05)
-    reliability = np.mean(1 / (1 + (errors.max(axis=1) / (2 * TOLERANCE)) ** 4))
-    codebook = Codebook.fit(codes, values, periods)
-    return Estimator(model, readout, codebook, value_shape, limit, reliability)
-
-
-def _candidates(
-    model: GatedNetwork,
-    codes: np.ndarray,
-    fx: np.ndarray,
-    fy: np.ndarray,
-    values: np.ndarray,
-    periods: Periods,
-) -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
-    """For each readout, how to fit it to some rows, and how to read the values of others."""
-    candidates: list[Any] = [
-        (
-            lambda rows: CodeReadout.fit(codes[rows], values[rows], periods),
-            lambda readout, rows: readout.values(codes[rows]),
-        )
-    ]
-    if len(periods) not in harmonics.LATTICES or model.factors % 2:
-        return candidates
-    filters = model.filters[0].reshape(model.factors, -1)
-
-    def spectral(noise: float) -> Callable[..., Any]:
-        def fit(rows: slice) -> Any:
-            labelled = fx[rows], fy[rows], values[rows], periods
-            frequencies = harmonics.find_frequencies(*labelled)
-            return harmonics.fit_spectrum(*labelled, filters, frequencies, noise)
-
-        return fit
-
-    def read(readout: Any, rows: slice) -> Any:
-        return readout(*(ops.matmul(f[rows], readout.mixing) for f in (fx, fy))).value
-
-    return candidates + [(spectral(noise), read) for noise in NOISES]
+    return float(max(np.quantile(unrelated, 0.05), 2 * np.quantile(related, 0.9), 0.05))
 
 
 def _as_periods(period: Any, values: np.ndarray) -> Periods:

@@ -9,6 +9,7 @@ from keras import ops
 
 from keras_gae import images
 from keras_gae.batching import Batched
+from keras_gae.estimation.background import quieten
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.estimation.spectrum import SpectralReadout
@@ -34,12 +35,14 @@ class Estimator(SavedSafely):
         value_shape: Sequence[int],
         mismatch_limit: float,
         reliability: float,
+        plain_background: bool,
         **kwargs: Any,
     ) -> None:
         super().__init__(dtype="float32", **kwargs)
         self.autoencoder, self.readout, self.codebook = autoencoder, readout, codebook
         self.image_shape, self.value_shape = autoencoder.image_shape, tuple(value_shape)
         self.mismatch_limit, self.reliability = float(mismatch_limit), float(reliability)
+        self.plain_background = plain_background
         self._estimate = Batched(self, lambda x, y: self([x, y]))
         self._codes = Batched(self, codebook.codes)
         self.built = True
@@ -57,6 +60,8 @@ class Estimator(SavedSafely):
         return self._report(self._measure(x, y), _varies(x) * _varies(y))
 
     def _measure(self, x: Tensor, y: Tensor) -> Reading:
+        if self.plain_background:
+            x, y = quieten(x), quieten(y)
         return self.readout.measure(self.autoencoder, x, y)
 
     def _report(self, reading: Reading, valid: Tensor) -> dict[str, Tensor]:
@@ -91,7 +96,7 @@ class Estimator(SavedSafely):
         parts = keras.saving.serialize_keras_object(parts)
         # It compiles itself, and restoring its optimizer would treble the size of the file.
         parts["autoencoder"].pop("compile_config", None)
-        numbers = ("value_shape", "mismatch_limit", "reliability")
+        numbers = ("value_shape", "mismatch_limit", "reliability", "plain_background")
         return super().get_config() | parts | {name: getattr(self, name) for name in numbers}
 
 

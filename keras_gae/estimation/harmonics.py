@@ -11,13 +11,68 @@ from keras_gae.estimation.spectrum import SpectralReadout
 # those frequencies, as the turn in radians that it adds at the largest value.
 LATTICES = {1: (513, 240, 0.25), 2: (65, 40, 0.6)}
 MOST_HARMONIC = 64
+NOISE = 0.01  # The mixtures allow for this variance of white noise, beyond what the pairs show.
+LEAST_RESIDUAL = 5e-4
 MOST_PAIRS = 4000  # Enough to tell each filter's frequency.
 MARGIN = (
     0.1  # A bounded value is searched for this far beyond the labels, as a share of their span.
 )
 
 
-def find_frequencies(
+def fit_spectrum(
+    fx: np.ndarray,
+    fy: np.ndarray,
+    values: np.ndarray,
+    periods: Periods,
+    filters: np.ndarray,
+) -> SpectralReadout:
+    """Mix the filters of each frequency into components whose errors are independent.
+
+    Args:
+        fx: The filters' responses to x, `(n, factors)`.
+        fy: Those to y.
+        values: `(n, d)`.
+        periods: One for each column of `values`.
+        filters: `(factors, pixels)`.
+    """
+    frequencies, groups = np.unique(
+        _find_frequencies(fx, fy, values, periods), axis=0, return_inverse=True
+    )
+    bounded = np.array([not period for period in periods])
+    mixing, signal, residual, owner = [], [], [], []
+    for group, frequency in enumerate(frequencies):
+        members = np.tile(groups.ravel() == group, 2)
+        a, b, own = fx[:, members], fy[:, members], filters[members].astype("float64")
+        gram = own @ own.T
+        gram += (1e-4 * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
+        for _ in range(3 if bounded.any() and frequency.any() else 0):
+            best = _components(a, b, values @ frequency, gram)[0][:, 0]
+            frequency += bounded * _frequency_error(a @ best, b @ best, values, frequency)
+        vectors, strong, weak = _components(a, b, values @ frequency, gram)
+        kept = len(gram) // 2  # The other half are their conjugates.
+        columns = np.zeros((len(members), kept), complex)
+        columns[members] = vectors[:, :kept]
+        mixing.append(columns)
+        signal.extend(strong[:kept])
+        residual.extend(weak[:kept])
+        owner.extend([group] * kept)
+    clarity = np.divide(signal, residual)
+    useful = clarity >= min(1.0, np.median(clarity))
+    used, owners = np.unique(np.compress(useful, owner), return_inverse=True)
+    columns = np.hstack(mixing)[:, useful]
+    return SpectralReadout.of(
+        periods,
+        mixing=np.hstack([columns.real, columns.imag]),
+        signal=np.compress(useful, signal),
+        residual=np.compress(useful, residual),
+        pooling=np.eye(len(used))[owners],
+        frequencies=frequencies[used],
+        grid=_search_grid(values, periods),
+        tolerance=TOLERANCE * extent(values, periods),
+    )
+
+
+def _find_frequencies(
     fx: np.ndarray, fy: np.ndarray, values: np.ndarray, periods: Periods
 ) -> np.ndarray:
     """The frequency that best explains each complex filter's turns: `(factors / 2, d)`."""
@@ -39,70 +94,20 @@ def find_frequencies(
     return best * np.sign(np.where(best[:, :1], best[:, :1], best[:, -1:]))
 
 
-def fit_spectrum(
-    fx: np.ndarray,
-    fy: np.ndarray,
-    values: np.ndarray,
-    periods: Periods,
-    filters: np.ndarray,
-    frequencies: np.ndarray,
-    noise: float,
-) -> SpectralReadout:
-    """Mix the filters of each frequency into components whose errors are independent.
-
-    Args:
-        fx: The filters' responses to x, `(n, factors)`.
-        fy: Those to y.
-        values: `(n, d)`.
-        periods: One for each column of `values`.
-        filters: `(factors, pixels)`.
-        frequencies: From `find_frequencies`.
-        noise: The variance of white noise to allow for, on top of that which the pairs show.
-    """
-    frequencies, groups = np.unique(frequencies, axis=0, return_inverse=True)
-    bounded = np.array([not period for period in periods])
-    mixing, signal, residual, owner = [], [], [], []
-    for group, frequency in enumerate(frequencies):
-        members = np.tile(groups.ravel() == group, 2)
-        a, b, own = fx[:, members], fy[:, members], filters[members].astype("float64")
-        gram = own @ own.T
-        gram += (1e-4 * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
-        for _ in range(3 if bounded.any() and frequency.any() else 0):
-            best = _components(a, b, values @ frequency, gram, noise)[0][:, 0]
-            frequency += bounded * _frequency_error(a @ best, b @ best, values, frequency)
-        vectors, strong, weak = _components(a, b, values @ frequency, gram, noise)
-        kept = len(gram) // 2  # The other half are their conjugates.
-        columns = np.zeros((len(members), kept), complex)
-        columns[members] = vectors[:, :kept]
-        mixing.append(columns)
-        signal.extend(strong[:kept])
-        residual.extend(weak[:kept])
-        owner.extend([group] * kept)
-    return SpectralReadout.of(
-        periods,
-        mixing=np.hstack([part(columns) for part in (np.real, np.imag) for columns in mixing]),
-        signal=signal,
-        residual=residual,
-        pooling=np.eye(len(frequencies))[owner],
-        frequencies=frequencies,
-        grid=_search_grid(values, periods),
-        tolerance=TOLERANCE * extent(values, periods),
-    )
-
-
 def _components(
-    a: np.ndarray, b: np.ndarray, angles: np.ndarray, gram: np.ndarray, noise: float
+    a: np.ndarray, b: np.ndarray, angles: np.ndarray, gram: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Complex mixtures of real responses, best first, with their signal and residual variance."""
     from scipy.linalg import eigh
 
     undone = b * np.exp(-1j * angles)[:, None]
     common, errors = (z.conj().T @ z / (2 * len(a)) for z in (undone + a, undone - a))
-    errors += noise * gram
-    ratios, vectors = eigh(common, errors)
-    ratios, vectors = ratios[::-1], vectors[:, ::-1]
-    gain = np.einsum("ik,ij,jk->k", vectors.conj(), gram, vectors).real
-    return vectors / np.sqrt(gain), np.maximum(ratios - 1, 1e-6) / (2 * gain), 1 / gain
+    vectors = eigh(common, errors + NOISE * gram)[1][:, ::-1]
+    gain, common, errors = (
+        np.sum(vectors.conj() * (m @ vectors), 0).real for m in (gram, common, errors)
+    )
+    signal = np.maximum((common - errors) / (2 * gain), 1e-6)
+    return vectors / np.sqrt(gain), signal, errors / gain + LEAST_RESIDUAL
 
 
 def _frequency_error(

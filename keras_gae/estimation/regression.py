@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_gae.backends import argmax
 from keras_gae.estimation.fitted import Fitted, Periods, Reading, extent, wrap
 from keras_gae.tensors import Tensor
 
@@ -80,7 +81,7 @@ class CodeReadout(Interpolation):
         closeness = self._closeness(codes)
         near, far = (
             autoencoder._symmetric_error(x, y, ops.take(self.anchors, index, axis=0)) / 2
-            for index in (ops.argmax(closeness, axis=-1), ops.argmin(closeness, axis=-1))
+            for index in (argmax(closeness), argmax(-closeness))
         )
         return Reading(self.values(codes), near, ops.tanh(4 * ops.relu(1 - near / (far + 1e-12))))
 

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_gae.backends import argmax
 from keras_gae.estimation.fitted import Fitted, Reading, wrap
 from keras_gae.tensors import Tensor
 
@@ -61,7 +62,7 @@ class SpectralReadout(Fitted):
         inner, cross = self.spectrum(a, b, weights)
         waves = ops.transpose(ops.concatenate(self.phases(self.grid), axis=-1))
         scores = ops.matmul(ops.concatenate([inner, cross], axis=-1), waves)
-        value = ops.take(self.grid, ops.argmax(scores, axis=-1), axis=0)
+        value = ops.take(self.grid, argmax(scores), axis=0)
 
         strength = ops.sqrt(inner * inner + cross * cross + TINY)
         frequencies = ops.convert_to_tensor(self.frequencies)
