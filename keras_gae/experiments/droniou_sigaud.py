@@ -1,0 +1,218 @@
+"""The three experiments of Droniou & Sigaud (2013), from the results of the runs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from keras_gae.experiments.dots import ANGLES
+from keras_gae.experiments.markdown import NOT_RUN, Results, claims, picture, table
+from keras_gae.experiments.recipes import FACTOR_COUNTS
+
+MODELS = {"tied": "tied", "cga": "CGA", "softplus": "CGA-softplus"}
+IN_ORDER = "; tied / CGA / CGA-softplus"
+
+
+def sections(results: Results, folder: Path) -> dict[str, str]:
+    parts = {}
+    for number, write in enumerate([_spectra, _interpolation, _sizes], 1):
+        try:
+            parts[f"experiment_{number}"] = "\n\n".join(write(results, folder))
+        except _Missing as missing:
+            parts[f"experiment_{number}"] = f"{NOT_RUN} It needs `{missing}`."
+    return parts
+
+
+class _Missing(Exception):
+    """A run that an experiment needs is not among the results."""
+
+
+def _run(results: Results, *parts: Any) -> dict[str, Any]:
+    name = "-".join(map(str, ["dots", *parts]))
+    if name not in results:
+        raise _Missing(name)
+    return results[name]
+
+
+def _spectra(results: Results, folder: Path) -> Iterator[str]:
+    measured = _run(results, "rotations-tied-400-40")["measured"]
+    opposite = np.abs(measured["angles"]) >= 10
+    inner, cross = (np.fliplr(measured[p]).diagonal()[opposite].mean() for p in ("inner", "cross"))
+    measure = "Mean correlation for θ from 10° to 50°; should be "
+    yield claims(
+        [
+            ("Inner products of ±θ correlate", measure + "above 0.5", inner, [inner > 0.5]),
+            ("Their cross products anti-correlate", measure + "below −0.5", cross, [cross < -0.5]),
+        ]
+    )
+    figure = Figure(figsize=(8, 3.5), layout="constrained")
+    for axes, part in zip(figure.subplots(1, 2), ("inner", "cross"), strict=True):
+        image = axes.imshow(measured[part], "RdBu_r", vmin=-1, vmax=1, extent=(-51, 51, 51, -51))
+        axes.set(title=f"{part} products", xlabel="degrees", ylabel="degrees")
+    figure.colorbar(image, label="correlation")
+    yield picture(folder, "figure-3", "Correlation of the factors between angles", figure)
+
+
+def _interpolation(results: Results, folder: Path) -> Iterator[str]:
+    large, small = (
+        [_run(results, "eleven", model, 400, mappings)["measured"] for model in MODELS]
+        for mappings in (40, 5)
+    )
+    codes, few = ([np.array(run["codes"]) for run in runs] for runs in (large, small))
+    distances = [np.linalg.norm(code[:, None] - code, axis=2) for code in codes]
+    distances = [d / d.max() for d in distances]
+
+    starts = np.arange(len(ANGLES) - 2)
+    # Steps of 2°, across an angle halfway between two trained ones, and across a trained one.
+    blocks = [(s := d[starts, starts + 2])[4::10].mean() / s[9::10].mean() for d in distances]
+    apart = [d[abs(ANGLES[:, None] - ANGLES) >= 10].mean() for d in distances]
+    used = [int(_in_use(code).sum()) for code in codes]
+    peaks = [np.sort(ANGLES[code[:, _in_use(code)].argmax(axis=0)]) for code in few]
+    gaps = [int(np.diff([-50, *angles, 50]).max()) for angles in peaks]
+    costs = [a["between"] / b["between"] for a, b in zip(large, small, strict=True)]
+    yield claims(
+        [
+            (
+                "The tied model interpolates where CGA forms blocks",
+                "The code's speed between trained angles over that at them (1 is even)" + IN_ORDER,
+                blocks,
+                [abs(np.log(blocks[0])) < abs(np.log(blocks[1]))],
+            ),
+            (
+                "It tells angles apart better than both",
+                "Mean distance of angles 10° or more apart, as a share of the greatest" + IN_ORDER,
+                apart,
+                [apart[0] > other for other in apart[1:]],
+            ),
+            (
+                "It uses one of its 40 units for each of the 11 angles",
+                "Units with a tenth of the widest one's range; should be 9 to 13" + IN_ORDER,
+                used,
+                [abs(used[0] - 11) <= 2],
+            ),
+            (
+                "5 units span the angles regularly, in all three",
+                "Widest gap between their peaks; should be 40° at most" + IN_ORDER,
+                gaps,
+                [gap <= 40 for gap in gaps],
+            ),
+            (
+                "Too many mapping units cost it less than they cost CGA",
+                "Error between trained angles with 40 units over that with 5" + IN_ORDER,
+                costs,
+                [costs[0] < costs[1]],
+            ),
+        ]
+    )
+    figure = Figure(figsize=(10, 8), layout="constrained")
+    panels = zip(figure.subplots(3, 3).T, MODELS.values(), distances, codes, few, strict=True)
+    for (top, middle, bottom), title, distance, code, short in panels:
+        top.imshow(distance, "gray", extent=(-50.5, 50.5, 50.5, -50.5))
+        top.set(title=title, ylabel="distance between codes")
+        middle.plot(ANGLES, code, linewidth=0.8)
+        middle.set(ylabel="40 mapping units")
+        bottom.plot(ANGLES, short)
+        bottom.set(ylabel="5 mapping units", xlabel="degrees")
+    yield picture(folder, "figures-4-to-6", "Codes after training on 11 angles", figure)
+
+
+def _in_use(codes: np.ndarray) -> np.ndarray:
+    spans = np.ptp(codes, axis=0)
+    return spans >= spans.max() / 10
+
+
+def _sizes(results: Results, folder: Path) -> Iterator[str]:
+    def curves(model: str, kind: str = "masked") -> dict[int, list[float]]:
+        return {f: _run(results, "mixed", model, f, 100)["curves"][kind] for f in FACTOR_COUNTS}
+
+    def errors(model: str, kind: str = "masked") -> dict[int, float]:
+        return {f: curve[-1] for f, curve in curves(model, kind).items()}
+
+    def epochs_needed(curve: list[float]) -> int:
+        return int(np.argmax(np.array(curve) <= 1.1 * curve[-1])) + 1
+
+    def effect_of_mappings(model: str) -> float:
+        gains = [
+            _run(results, "mixed", model, f, 40)["curves"]["masked"][-1] / errors(model)[f]
+            for f in (100, 800)
+        ]
+        return abs(gains[1] - gains[0])
+
+    tied, cga = errors("tied"), errors("cga")
+    small, large = ([tied[f] / cga[f] for f in sizes] for sizes in [(50, 100), (700, 800)])
+    equal = [tied[2 * f] / cga[f] for f in (50, 100, 200, 400)]
+    speed = [epochs_needed(curves(model)[700]) for model in ("tied", "cga")]
+    slopes = [100 * (tied[a] - tied[b]) / (b - a) for a, b in [(400, 700), (700, 800)]]
+    worse = [e[800] / min(e.values()) for e in (tied, cga)]
+    effects = [effect_of_mappings(model) for model in ("tied", "cga")]
+    paired = _run(results, "mixed-tied-700-100")["measured"]["paired"]
+    over = "Tied error over CGA's, at "
+    yield claims(
+        [
+            ("CGA is better with few factors", over + "50 / 100", small, [r > 1 for r in small]),
+            ("Tied is better with many", over + "700 / 800", large, [r < 1 for r in large]),
+            (
+                "Tied is better for equal weights",
+                over + "the weights of a CGA of 50 / 100 / 200 / 400 factors",
+                equal,
+                [r < 1 for r in equal],
+            ),
+            (
+                "Tied converges faster",
+                "Epochs to within 10% of the final error, at 700 factors; tied / CGA",
+                speed,
+                [speed[0] < speed[1]],
+            ),
+            (
+                "Its error levels off at 676 factors",
+                "Fall in error per 100 factors, from 400 to 700 / from 700 to 800; the first "
+                "should be positive and twice the second",
+                slopes,
+                [slopes[0] > max(2 * slopes[1], 0)],
+            ),
+            (
+                "CGA degrades severely with many factors, and tied does not",
+                "Error at 800 over the least error; tied / CGA; severe is above 1.1",
+                worse,
+                [worse[0] <= 1.1 < worse[1]],
+            ),
+            (
+                "Its two layers' sizes depend less on each other",
+                "How much the error ratio of 40 to 100 mapping units changes from 100 to 800 "
+                "factors; tied / CGA",
+                effects,
+                [effects[0] < effects[1]],
+            ),
+            (
+                "Most of its filters come in complex pairs",
+                "Share of pairs that a turn or a shift only multiplies by a phase (cosine > 0.5)",
+                paired,
+                [paired > 0.5],
+            ),
+        ]
+    )
+    yield "Test error with 100 mapping units, on inputs masked as in training / on clean inputs:"
+    yield table(
+        ["Factors", *MODELS.values()],
+        [[f, *([errors(m)[f], errors(m, "clean")[f]] for m in MODELS)] for f in FACTOR_COUNTS],
+    )
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    course, by_factors, by_weights = figure.subplots(1, 3)
+    for factors in FACTOR_COUNTS:
+        course.plot(curves("cga")[factors], curves("tied")[factors], ".-", label=str(factors))
+    course.axline((cga[800], cga[800]), slope=1, color="grey", linewidth=0.8)
+    course.set(xlabel="CGA's error, epoch by epoch", ylabel="the tied model's error")
+    course.legend(title="factors", fontsize=8)
+    for model, title in MODELS.items():
+        weights = np.multiply(FACTOR_COUNTS, 0.169 if model == "tied" else 0.338)
+        by_factors.plot(FACTOR_COUNTS, list(errors(model).values()), "o-", label=title)
+        by_weights.plot(weights, list(errors(model).values()), "o-")
+    by_factors.axvline(676, color="grey", linewidth=0.8)
+    by_factors.set(xlabel="factors (line: 676)", ylabel="final error")
+    by_factors.legend()
+    by_weights.set(xlabel="thousands of filter weights", ylabel="final error")
+    yield picture(folder, "figures-7-and-8", "Learning curves, and error against size", figure)
+    yield "The tied model's first 48 complex filters of 350, real part above imaginary (Figure 9):"
+    yield picture(folder, "dots-mixed-tied-700-100", "Filters")

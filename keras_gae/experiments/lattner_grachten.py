@@ -1,0 +1,152 @@
+"""Table 1 and Figures 2 and 3 of Lattner & Grachten (2017), from the results of the runs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from keras_gae.experiments.markdown import Results, claims, picture, table
+
+METRICS = {"msre": "MSRE", "mscre": "MSCRE", "dbi": "DBI", "error": "rotation error"}
+# (trained on, tested on): those four metrics for their GAE, then for their GAE + CIR.
+PUBLISHED = {
+    ("r20", "r20"): ((0.0146, 0.0216, 0.100, 0.198), (0.0130, 0.0149, 0.071, 0.054)),
+    ("r20", "r20/10"): ((0.0178, 0.0250, 0.122, 0.344), (0.0193, 0.0213, 0.077, 0.128)),
+    ("r20", "r1"): ((0.0162, 0.0233, 0.953, 1.862), (0.0161, 0.0180, 0.873, 0.920)),
+    ("r1", "r20"): ((0.0174, 0.0194, 0.086, 0.180), (0.0154, 0.0171, 0.082, 0.162)),
+    ("r1", "r20/10"): ((0.0173, 0.0194, 0.085, 0.218), (0.0153, 0.0170, 0.084, 0.146)),
+    ("r1", "r1"): ((0.0173, 0.0194, 0.970, 1.206), (0.0154, 0.0171, 0.930, 0.954)),
+    ("norb", "norb"): ((0.0067, 0.0241, 2.351, 0.650), (0.0038, 0.0061, 0.174, 0.323)),
+}
+PUBLISHED["norb-extra", "norb"] = PUBLISHED["norb", "norb"]
+MODELS = ("published", "paper", "pooled", "tied")
+ONE_FLIP = 0.018  # Degrees that one 180° mistake adds to the mean of 10,000 pairs.
+
+Row = tuple[str, str]
+
+
+def sections(results: Results, folder: Path) -> dict[str, str]:
+    def pictures(*names: str) -> str:
+        return table(["Run", "Analogies"], [(f"`{n}`", picture(folder, n, n)) for n in names])
+
+    def figure(data: str, ours: str) -> str:
+        return pictures(f"{data}-paper-plain-0", f"{data}-paper-cir-0", f"{ours}-tied-cir-0")
+
+    return {
+        "table_1": table(
+            ["Trained → tested", "Model", "MSRE", "MSCRE", "DBI", "Rotation error (°)", "Flips"],
+            _table_rows(results),
+        ),
+        "errors": picture(folder, "table-1", "Rotation error for each row", _plot(results)),
+        "cir_claims": claims(_claims(results)),
+        "goals": table(
+            [
+                "Trained → tested",
+                "`tied` error (°)",
+                "`tied` DBI with CIR over without",
+                "`pooled` error (°)",
+                "`pooled` MSCRE with CIR over without",
+            ],
+            _goals(results),
+        ),
+        "figure_2": figure("r20", "r20"),
+        "figure_3": figure("norb", "norb-extra"),
+    }
+
+
+def scores(results: Results, row: Row, model: str, metric: str) -> list[float | None]:
+    """A metric without CIR and with it, as the mean over the seeds that were run."""
+    if model == "published":
+        return [dict(zip(METRICS, side, strict=True)).get(metric) for side in PUBLISHED[row]]
+    sides = [
+        [
+            result["measured"][row[1]][metric]
+            for name, result in results.items()
+            if name.startswith(f"{row[0]}-{model}-{side}-")
+        ]
+        for side in ("plain", "cir")
+    ]
+    return [float(np.mean(seeds)) if seeds else None for seeds in sides]
+
+
+def _name(row: Row) -> str:
+    return " → ".join(row)
+
+
+def _table_rows(results: Results) -> Iterator[list[Any]]:
+    for row in PUBLISHED:
+        label = _name(row)
+        for model in MODELS[row[0] == "norb-extra" :]:
+            cells = [scores(results, row, model, metric) for metric in (*METRICS, "flips")]
+            if cells[0] != [None, None]:
+                cells[-1] = [None if flips is None else f"{flips:.3g}" for flips in cells[-1]]
+                yield [label, model if model == "published" else f"`{model}`", *cells]
+                label = ""
+
+
+def _ratio(results: Results, row: Row, model: str, metric: str) -> float | None:
+    without, with_cir = scores(results, row, model, metric)
+    return with_cir / without if without and with_cir is not None else None
+
+
+def _claims(results: Results) -> Iterator[tuple[str, str, str, list[bool]]]:
+    for metric, title in METRICS.items():
+        ratios = [
+            (ratio, _ratio(results, row, "published", metric) or 0)
+            for row in PUBLISHED
+            if (ratio := _ratio(results, row, "paper", metric)) is not None
+        ]
+        if ratios:
+            ours, theirs = np.transpose(ratios)
+            yield (
+                f"CIR lowers the {title}",
+                "With CIR over without, least to greatest; rows where it is lower",
+                "; ".join(
+                    f"{who}{r.min():.2f} to {r.max():.2f}, {sum(r < 1)} of {len(r)}"
+                    for who, r in [("", ours), ("published: ", theirs)]
+                ),
+                list(ours[theirs < 1] < 1),
+            )
+    for data, number in [("r20", 2), ("norb", 3)]:
+        if (ratio := _ratio(results, (data, data), "paper", "mscre")) is not None:
+            claim = f"CIR gives better analogies (Figure {number})"
+            yield claim, f"MSCRE on {data}, with CIR over without", f"{ratio:.2f}", [ratio < 1]
+
+
+def _goals(results: Results) -> Iterator[list[str | None]]:
+    def against(value: float | None, goal: float) -> str | None:
+        if value is None:
+            return None
+        return f"{value:.3f} ≤ {goal:.3g}" if value <= goal else f"**{value:.3f} > {goal:.3g}**"
+
+    for row, (_, (*_, published)) in PUBLISHED.items():
+        norb = row[1] == "norb"
+        cells = [
+            against(
+                scores(results, row, "tied", "error")[1],
+                0.16 if norb else max(published / 10, ONE_FLIP),
+            ),
+            against(_ratio(results, row, "tied", "dbi"), 0.07 if norb else 0.3),
+            against(scores(results, row, "pooled", "error")[1], published),
+            against(_ratio(results, row, "pooled", "mscre"), 1),
+        ]
+        if any(cells):
+            yield [_name(row), *cells]
+
+
+def _plot(results: Results) -> Figure:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    axes = figure.add_subplot()
+    for i, (model, colour) in enumerate(zip(MODELS, ["black", "C0", "C1", "C2"], strict=True)):
+        errors = np.array([scores(results, row, model, "error") for row in PUBLISHED], float)
+        places = np.arange(len(errors)) + (i - 1.5) / 6
+        axes.vlines(places, *errors.T, colour, linewidth=0.8)
+        axes.scatter(places, errors[:, 0], facecolors="white", edgecolors=colour, zorder=2)
+        axes.scatter(places, errors[:, 1], color=colour, label=model, zorder=3, clip_on=False)
+    axes.set_yscale("symlog", linthresh=0.01, linscale=0.3)
+    axes.set(ylabel="rotation error (°)", ylim=(0, None), title="Hollow: without CIR. Filled: with")
+    axes.set_xticks(range(len(PUBLISHED)), list(map(_name, PUBLISHED)), fontsize=9)
+    figure.legend(loc="outside right upper")
+    return figure

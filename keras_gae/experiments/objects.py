@@ -1,0 +1,106 @@
+"""Lattner & Grachten's tasks: digits that turn in the plane, and toys on a turntable."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_gae import data, plots
+from keras_gae.evaluation import evaluate
+from keras_gae.experiments.recipes import Recipe
+from keras_gae.experiments.task import Sources, Task
+from keras_gae.transforms import Rotation
+
+ANGLES = {"r20": range(-180, 180, 20), "r20/10": range(-170, 180, 20), "r1": range(-180, 180)}
+NORB_STEPS = (-1, 0, 1)
+NORB_DEGREES = 20
+# The toys of smallNORB's test split, then those of its training split.
+NORB_TOYS = (0, 1, 2, 3, 5, 4, 6, 7, 8, 9)
+
+
+def digits(recipe: Recipe, sources: Sources) -> Task:
+    train, held_out = (_digit_images(split, sources) for split in ("train", sources.split))
+
+    def labelled(images: np.ndarray, angles: str, seed: int) -> tuple[np.ndarray, ...]:
+        return data.labelled_pairs(images, Rotation(values=ANGLES[angles]), seed)
+
+    def measure(model: Any) -> dict[str, Any]:
+        return {a: evaluate(model, labelled(held_out, a, 1), labelled(train, a, 0)) for a in ANGLES}
+
+    turns = Rotation(values=ANGLES[recipe.data])
+    return Task(
+        train.shape[1:],
+        data.transformed_pairs(train, turns, recipe.batch_size, recipe.seed),
+        measure,
+        lambda model: _analogies(model, *labelled(held_out[:300], "r20", 1)),
+    )
+
+
+def toys(recipe: Recipe, sources: Sources) -> Task:
+    views = _toy_views(sources)
+    held_out = {"validation": 7, "test": 8}[sources.split]
+
+    def turntables(chosen: np.ndarray) -> np.ndarray:
+        return chosen.reshape(-1, *views.shape[-3:])
+
+    def labelled(chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+        x, y, steps = data.labelled_sequence_pairs(turntables(chosen), NORB_STEPS, cyclic=True)
+        return x, y, NORB_DEGREES * steps
+
+    train = views[:, :held_out, 0, 0]
+    reference, test = labelled(train), labelled(views[:, held_out, 0, 0])
+    if recipe.data == "norb-extra":  # Every elevation and lighting, and the mirror images.
+        train = np.stack([views[:, :held_out], views[:, :held_out, ..., ::-1]])
+    return Task(
+        views.shape[-2:],
+        data.sequence_pairs(turntables(train), NORB_STEPS, True, recipe.batch_size, recipe.seed),
+        lambda model: {"norb": evaluate(model, test, reference)},
+        lambda model: _analogies(model, *test),
+    )
+
+
+def _digit_images(split: str, sources: Sources) -> np.ndarray:
+    if sources.quick:
+        return data.load("digits", split, count=1000)
+    return (
+        _saved(sources.mnist, split)
+        if _is_npz(sources.mnist)
+        else data.load("mnist", split, files=sources.mnist)
+    )
+
+
+def _toy_views(sources: Sources) -> np.ndarray:
+    """`(category, toy, elevation, lighting, azimuth, height, width)`."""
+    if sources.quick:  # Digits stand in for the toys.
+        turn = Rotation(values=[NORB_DEGREES])
+        *frames, _ = data.labelled_pairs(data.load("digits", count=45), turn, views=18)
+        return np.stack(frames, axis=1).reshape(5, 9, 1, 1, 18, *frames[0].shape[1:])
+    if _is_npz(sources.norb):
+        views = _saved(sources.norb, "images")
+        if views.ndim != 7 or views.shape[1] < 9 or views.shape[3] != 18:
+            raise ValueError(
+                "Expected (category, 9 toys, elevation, 18 azimuths, lighting, height, width) in "
+                f"{sources.norb}. Received: shape {views.shape}"
+            )
+        return views.swapaxes(3, 4)
+    halves = [data.norb_sequences(s, size=32, files=sources.norb) for s in ("test", "train")]
+    return np.concatenate(halves, axis=1)[:, np.argsort(NORB_TOYS)]
+
+
+def _is_npz(path: str | Path | None) -> bool:
+    return str(path).endswith(".npz")
+
+
+def _saved(path: Any, key: str) -> np.ndarray:
+    with np.load(path) as arrays:
+        if key not in arrays:
+            raise ValueError(f"{path} has no array {key!r}. Received: arrays {list(arrays)}")
+        return arrays[key]
+
+
+def _analogies(model: Any, x: np.ndarray, y: np.ndarray, values: np.ndarray) -> Any:
+    """Eight pairs drawn at random, each applied to the image of another pair of its value."""
+    rng = np.random.default_rng(0)
+    first = rng.choice(len(x), 8, replace=False)
+    second = [rng.choice(np.setdiff1d(np.flatnonzero(values == values[i]), i)) for i in first]
+    return plots.analogies(model, x[first], y[first], x[second], y[second])

@@ -1,0 +1,75 @@
+"""Every training run behind the results, by name."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder
+
+FACTOR_COUNTS = (50, 100, 200, 400, 700, 800)
+SEEDS = (0, 1, 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """What to train on, the model for an image shape, and for how long."""
+
+    data: str
+    build: Callable[..., Any]
+    epochs: int
+    batch_size: int
+    seed: int = 0
+
+
+def _table_1() -> dict[str, Recipe]:
+    """Lattner & Grachten's models as published, their architecture as we train it, and ours."""
+    published = partial(GatedAutoencoder.lattner_grachten, factors=512)
+    stepwise = CIR(Ramp(0.0, 1.0, stairs=4), Ramp(1, 10, stairs=4), exact=True)
+    with_cir = {}
+    for data in ("r20", "r1"):
+        with_cir[f"{data}-paper"] = Recipe(data, published, 200, 250)
+        with_cir[f"{data}-pooled"] = Recipe(data, GatedAutoencoder, 100, 250)
+        with_cir[f"{data}-tied"] = Recipe(data, TiedGatedAutoencoder, 100, 250)
+    with_cir["norb-paper"] = Recipe("norb", partial(published, cir=stepwise), 1000, 270)
+    with_cir["norb-pooled"] = Recipe("norb", GatedAutoencoder, 500, 270)
+    with_cir["norb-tied"] = Recipe("norb", TiedGatedAutoencoder, 500, 270)
+    with_cir["norb-extra-tied"] = Recipe("norb-extra", TiedGatedAutoencoder, 10, 270)
+
+    recipes = {}
+    for name, recipe in with_cir.items():
+        without = dataclasses.replace(recipe, build=partial(recipe.build, cir=None))
+        for seed in SEEDS if name.endswith("tied") else SEEDS[:1]:
+            recipes[f"{name}-cir-{seed}"] = dataclasses.replace(recipe, seed=seed)
+            recipes[f"{name}-plain-{seed}"] = dataclasses.replace(without, seed=seed)
+    return recipes
+
+
+def _dots() -> dict[str, Recipe]:
+    """Droniou & Sigaud's three experiments."""
+    models = {
+        "tied": TiedGatedAutoencoder.droniou_sigaud,
+        "cga": GatedAutoencoder.classical,
+        "softplus": partial(GatedAutoencoder.classical, activation="softplus"),
+    }
+    runs = [("rotations", "tied", 400, 40)]
+    runs += [("eleven", model, 400, mappings) for model in models for mappings in (40, 5)]
+    runs += [("mixed", model, factors, 100) for factors in FACTOR_COUNTS for model in models]
+    runs += [("mixed", model, factors, 40) for factors in (100, 800) for model in ("tied", "cga")]
+    return {
+        f"dots-{data}-{model}-{f}-{m}": Recipe(
+            f"dots-{data}", partial(models[model], factors=f, mappings=m), 30, 100
+        )
+        for data, model, f, m in runs
+    }
+
+
+RECIPES = _table_1() | _dots()
+QUICK = (
+    "r20-paper-cir-0",
+    "r20-paper-plain-0",
+    "norb-tied-cir-0",
+    "dots-rotations-tied-400-40",
+    "dots-eleven-cga-400-5",
+    "dots-mixed-tied-50-100",
+)

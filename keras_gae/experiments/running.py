@@ -1,0 +1,73 @@
+"""One training run, from its recipe to its files."""
+
+import dataclasses
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from keras.callbacks import LambdaCallback
+
+from keras_gae.atomic import replacing
+from keras_gae.experiments import dots, objects
+from keras_gae.experiments.recipes import Recipe
+from keras_gae.experiments.task import Sources
+
+TASKS = {"r20": objects.digits, "r1": objects.digits, "norb": objects.toys, "dots": dots.dots}
+MOST_STEPS_PER_EXECUTION = 50
+QUICK_EPOCHS = 2
+
+
+def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
+    """Write `NAME.keras`, `NAME.png` and, last, `NAME.json`, unless that is there already."""
+    if sources.quick:
+        recipe = dataclasses.replace(recipe, epochs=QUICK_EPOCHS)
+    settings = {k: v for k, v in vars(recipe).items() if k != "build"}
+    settings |= {"quick": sources.quick, "split": sources.split}
+    record = folder / f"{name}.json"
+    if record.exists():
+        if (earlier := json.loads(record.read_text())["settings"]) != settings:
+            raise ValueError(
+                f"{record} is from a run with other settings: delete it, or choose another folder. "
+                f"Received: {settings}, against its {earlier}"
+            )
+        return
+
+    task = TASKS[recipe.data.partition("-")[0]](recipe, sources)
+    keras.utils.set_random_seed(recipe.seed)
+    model = recipe.build(task.image_shape)
+    steps = len(task.batches)
+    if not sources.quick:
+        together = max(n for n in range(1, MOST_STEPS_PER_EXECUTION + 1) if steps % n == 0)
+        model.compile(steps_per_execution=together)
+    start = time.perf_counter()
+    curve: list[dict[str, float]] = []
+    track = task.track
+    callbacks = (
+        [LambdaCallback(on_epoch_end=lambda *_: curve.append(track(model)))] if track else []
+    )
+    model.fit(task.batches, epochs=recipe.epochs, callbacks=callbacks, verbose=0)
+    result = {
+        "settings": settings,
+        "factors": model.factors,
+        "mappings": model.mappings,
+        "backend": keras.backend.backend(),
+        "seconds": time.perf_counter() - start,
+        "measured": task.measure(model),
+        "curves": {key: [point[key] for point in curve] for key in (curve or [{}])[0]},
+    }
+
+    model.save(record.with_suffix(".keras"))
+    with replacing(record.with_suffix(".png")) as draft:
+        task.draw(model).savefig(draft, dpi=60)
+    with replacing(record) as draft:
+        draft.write_text(json.dumps(keras.tree.map_structure(_plain, result)) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    """Numbers as JSON takes them, without digits that mean nothing."""
+    if isinstance(value, np.ndarray):
+        return value.astype("float64").round(3).tolist()
+    return float(f"{value:.5g}") if isinstance(value, float | np.floating) else value
