@@ -122,6 +122,11 @@ def test_free_axes_keep_their_length(shape, expected):
     assert conform([NOISE.astype("float32")], shape)[0].shape == (24, 32, *expected)
 
 
+@given(st.integers(9, 99), st.integers(9, 99), st.tuples(*[st.integers(0, 255)] * 3))
+def test_a_blank_image_stays_exactly_blank(height, width, colour):
+    assert np.ptp(conform([np.full((height, width, 3), colour, "float32")], (16, 16))[0]) == 0
+
+
 def test_resizing_keeps_circles_round_and_is_antialiased():
     np.testing.assert_allclose(conform([blob(200, 500)], (40, 40))[0], blob(40, 40), atol=2)
     stripes = np.tile(np.float32([0, 255]), (300, 150))

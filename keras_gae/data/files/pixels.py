@@ -11,7 +11,6 @@ from PIL import Image
 Shape = Sequence[int | None] | None
 
 MOST_PIXELS = 8192 * 8192
-LUMA = np.array([0.299, 0.587, 0.114], "float32")
 
 
 @contextmanager
@@ -77,7 +76,8 @@ def conform(
     conformed = []
     for image in images:
         if image.shape[2:] == (3,) and channels != (3,):
-            image = image @ LUMA
+            # Not a matrix product, whose rounding may vary across a blank image.
+            image = 0.299 * image[..., 0] + 0.587 * image[..., 1] + 0.114 * image[..., 2]
         extent = np.round(np.multiply(size, step * min(image.shape[:2])), 6)
         image = np.atleast_3d(resize(image, size, extent.tolist()))
         if channels == (3,) and image.shape[2] == 1:

@@ -1,0 +1,84 @@
+"""The labelled pairs with which `keras-gae train` calibrates."""
+
+import itertools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import keras_gae
+from keras_gae import data, transforms
+from keras_gae.data.files import readers, table
+from keras_gae.estimation.fitted import wrap
+
+FEWEST, MOST = 10, 2500
+HELD_OUT = 5  # One pair in this many.
+
+
+class Labels(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    values: np.ndarray
+    period: Any
+    meaning: str
+
+
+def listed(source: Path, shape: tuple[int, ...], period: float | None) -> Labels | None:
+    """The pairs of a list that have values, or a random sample of very many."""
+    pairs = data.read_pairs(source, shape) if readers.lists_pairs(source) else iter(())
+    labelled = (pair for pair in pairs if pair.values)
+    sample, rng = list(itertools.islice(labelled, MOST)), np.random.default_rng(0)
+    for seen, pair in enumerate(labelled, MOST + 1):
+        if (place := rng.integers(seen)) < MOST:
+            sample[place] = pair
+    if not sample:
+        if period is not None:
+            raise ValueError(f"--period needs a list of pairs with values. Received: {source}")
+        return None
+    values = np.array([list(pair.values.values()) for pair in sample])
+    if len(sample) < FEWEST or not np.ptp(values, axis=0).all():
+        raise ValueError(
+            f"Calibration needs at least {FEWEST} pairs with values, not all equal, and "
+            f"{len(sample)} have values. Received: {source}"
+        )
+    names = list(sample[0].values)
+    periods = [(_usual_period(name) if period is None else period) or None for name in names]
+    x, y = np.stack([pair[:2] for pair in sample], axis=1)
+    if len(names) == 1:
+        return Labels(x, y, values[:, 0], periods[0], names[0])
+    return Labels(x, y, values, tuple(periods), ", ".join(names))
+
+
+def _usual_period(name: str) -> float | None:
+    if table.words(name) & {"rad", "radians"}:
+        return 2 * np.pi
+    return 360 if table.words(name) & table.ANGLE_WORDS else None
+
+
+def rendered(source: Path, frames: Any, transform: transforms.Transform, seed: int) -> Labels:
+    """Pairs made from frames that are spread over the whole source."""
+    spread = frames.shard(-(-len(frames) // MOST), 0).repeat().batch(MOST)
+    x, y, values = data.labelled_pairs(next(spread.as_numpy_iterator()), transform, seed + 1)
+    meaning = "degrees counter-clockwise"
+    if isinstance(transform, transforms.Shift):
+        height, width = data.read_image(source).shape[:2]
+        values = values * min(height, width) / x.shape[1]
+        meaning = f"shifts (right, down) in pixels of a {width}×{height} image"
+    elif isinstance(transform, transforms.Scale):
+        values, meaning = np.log2(values), "log2 of the scale factor"  # So that steps add up.
+    return Labels(x, y, values, transform.period, meaning)
+
+
+def calibrated(model: Any, labels: Labels) -> tuple[Any, str]:
+    """An estimator, and the end of a sentence on what it measures and how well."""
+    x, y, values, period, meaning = labels
+    # Taken evenly from the sorted values, so that the rest still has their variety.
+    ranks = np.lexsort(values.reshape(len(x), -1).T).argsort()
+    held = ranks % HELD_OUT == HELD_OUT // 2
+    trial = keras_gae.calibrate(model, x[~held], y[~held], values[~held], period=period)
+    gaps = trial.estimate(x[held], y[held])["value"] - values[held]
+    error = np.abs(wrap(gaps.reshape(len(gaps), -1), trial.readout.periods, np)).mean()
+    return keras_gae.calibrate(model, x, y, values, period=period), (
+        f"measures {meaning}. Its mean error is {error:.3g} on {held.sum()} pairs whose values "
+        "were held back."
+    )

@@ -1,0 +1,54 @@
+"""Writing rows as a table, as CSV or as JSON, each as it comes."""
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+Row = dict[str, Any]
+
+
+def write_json(rows: Iterable[Row], file: TextIO) -> None:
+    for index, row in enumerate(rows):
+        file.write((",\n " if index else "[") + json.dumps(row))
+    file.write("]\n")
+
+
+def write_csv(rows: Iterable[Row], file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    for index, row in enumerate(rows):
+        if index == 0:
+            writer.writerow(row)
+        writer.writerow(map(_inert, row.values()))
+
+
+def write_table(rows: Iterable[Row], file: TextIO) -> None:
+    for index, row in enumerate(rows):
+        if index == 0:
+            # Later names may be a little longer, such as 100.png after 1.png.
+            widths = [
+                f"<{len(cell) + 4}" if isinstance(cell, str) else f">{max(len(title), 9)}"
+                for title, cell in row.items()
+            ]
+            print(*map(format, row, widths), sep="  ", file=file)
+        cells = (cell if isinstance(cell, str) else f"{cell:z.3f}" for cell in row.values())
+        print(*map(format, cells, widths), sep="  ", file=file)
+
+
+def flat(row: Row, names: Sequence[str]) -> Row:
+    """A column for each number of a list, by `names` or else numbered."""
+    columns: Row = {}
+    for title, cell in row.items():
+        if isinstance(cell, list):
+            endings = names or range(1, len(cell) + 1)
+            prefix = "" if names and title == "value" else f"{title}_"
+            columns |= {f"{prefix}{end}": one for end, one in zip(endings, cell, strict=True)}
+        else:
+            columns[title] = cell
+    return columns
+
+
+def _inert(cell: Any) -> Any:
+    """Keep a spreadsheet from running a file name as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
