@@ -51,6 +51,11 @@ def row_numbers(rows: Tensor) -> Tensor:
     return numbers + tf.reduce_sum(gather_replicas(tf.reshape(count, [1]))[:replica])
 
 
+def minimum(size: Tensor, limit: int) -> Tensor:
+    """The lesser of two sizes. One that is known stays a Python number, as JAX's slices need."""
+    return min(size, limit) if isinstance(size, int) else keras.ops.minimum(size, limit)
+
+
 def after_train_step(
     model: keras.Model, result: Any, finish: Callable[[], dict[str, Tensor]]
 ) -> Any:
@@ -69,7 +74,7 @@ def jit(layer: keras.Layer, function: Callable[..., Any]) -> Callable[..., Any]:
     if on_tensorflow():
         import tensorflow as tf
 
-        return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
+        return tf.function(function, jit_compile=True, autograph=False)
     import jax
 
     variables = layer.variables

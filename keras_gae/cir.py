@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae import randomness
+from keras_gae import backends, randomness
 from keras_gae.schedules import Ramp, as_ramp
 from keras_gae.tensors import Tensor
 
@@ -107,9 +107,7 @@ class RecentPairs(keras.Layer):
         self.built = True
 
     def call(self, factors: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
-        missing = self.size - ops.shape(factors)[0]
-        missing = max(missing, 0) if isinstance(missing, int) else ops.maximum(missing, 0)
-        recent = self.rows[:missing]
+        recent = self.rows[: self.size - backends.minimum(ops.shape(factors)[0], self.size)]
         factors = ops.concatenate([factors, recent[:, :-1]])
         usable = ops.concatenate([usable, recent[:, -1]])
         self.rows.assign(ops.concatenate([factors, usable[:, None]], axis=1)[: self.size])

@@ -21,8 +21,9 @@ UNPLANNED = 0.1  # Of the rate, where no cycle is under way.
 class CosineAdam(keras.optimizers.Adam):
     """Adam whose rate warms up and then falls along a cosine, once in each `fit`."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, shrink: float = 0.0, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.shrink = shrink
         # First step, last step, and whether the model was trained before.
         self._cycle = self.add_variable((3,), dtype="int32", name="cycle")
 
@@ -42,7 +43,12 @@ class CosineAdam(keras.optimizers.Adam):
         factor = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
         factor = ops.where(later > 0, factor * LATER_PEAK, factor)
         factor = ops.where(done < ops.cast(end - start, "float32"), factor, UNPLANNED)
+        if self.shrink:
+            self.assign_sub(variable, variable * (self.shrink * learning_rate * factor))
         super().update_step(gradient, variable, learning_rate * factor)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"shrink": self.shrink}
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

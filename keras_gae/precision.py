@@ -43,7 +43,7 @@ def matmul(a: Tensor, b: Tensor, short: bool, transpose_b: bool = False) -> Tens
 
         return _times(a, _transposed(b) if transpose_b else b), gradients
 
-    return product(a, ops.convert_to_tensor(b))
+    return product(a, ops.reshape(b, b.shape))  # The value of a variable, not the variable.
 
 
 def _times(a: Tensor, b: Tensor) -> Tensor:

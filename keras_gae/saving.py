@@ -67,7 +67,9 @@ class SavedSafely(keras.Model):
         return model
 
 
-def _write(save: Callable[..., None], path: Any, overwrite: bool, *args: Any, **kwargs: Any) -> None:
+def _write(
+    save: Callable[..., None], path: Any, overwrite: bool, *args: Any, **kwargs: Any
+) -> None:
     name = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
     one_local_file = name.endswith((".keras", ".h5")) and "://" not in name
     if not (one_local_file and overwrite) or args or kwargs.get("max_shard_size"):

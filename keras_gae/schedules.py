@@ -39,6 +39,7 @@ class Ramp:
             )
 
     def __call__(self, progress: Tensor) -> Tensor:
+        progress = ops.convert_to_tensor(progress, "float32")
         share = ops.clip((progress - self.start) / (self.end - self.start), 0.0, 1.0)
         if self.stairs:
             share = ops.floor(share * self.stairs + 1e-5) / self.stairs

@@ -27,8 +27,8 @@ class PairPool(keras.Layer):
         self.built = True
 
     def call(self, factors: Tensor, reverse: bool = False) -> Tensor:
-        *leading, width = ops.shape(factors)
         if reverse:
+            *leading, width = ops.shape(factors)
             return ops.reshape(ops.stack([factors, factors], axis=-1), (*leading, 2 * width))
-        check_even(width)
-        return ops.sum(ops.reshape(factors, (*leading, width // 2, 2)), axis=-1)
+        check_even(factors.shape[-1])
+        return factors[..., 0::2] + factors[..., 1::2]

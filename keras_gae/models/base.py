@@ -156,5 +156,7 @@ class GatedModel(GatedNetwork, PairTrainer):
         if self.options.directions == "forward":
             return error(slice(None), inverse=False)
         if self.options.directions == "alternate" and training:
-            return 2 * (error(slice(0, None, 2), False) + error(slice(1, None, 2), True))
+            odd = backends.minimum(ops.shape(weights)[0] - 1, 1)  # A lone pair goes both ways.
+            both = error(slice(0, None, 2), False) + error(slice(odd, None, 2), True)
+            return both * ops.cast(1 + odd, "float32")
         return error(slice(None), inverse=False) + error(slice(None), inverse=True)

@@ -1,6 +1,8 @@
 """Every form of input that `fit` takes, brought to one."""
 
+import itertools
 import sys
+import types
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
@@ -47,7 +49,7 @@ def pixels_of(batch: Any) -> list[Tensor]:
 
 
 def prepare(
-    image_shape: Shape, x: Any, y: Any = None, sample_weight: Any = None, *, repeat: bool = False
+    image_shape: Shape, x: Any, y: Any = None, sample_weight: Any = None, repeat: bool = False
 ) -> tuple[Any, Any, Any]:
     """Before the loop: check what can be checked, and give Keras a form that it reads whole.
 
@@ -71,6 +73,16 @@ def prepare(
     x, y = as_images(image_shape, x=x, y=y)
     check_counts(x=x, sample_weight=sample_weight)
     return x, y, sample_weight
+
+
+def prepare_held_out(image_shape: Shape, held_out: Any, steps: int | None) -> tuple[Any, Any, Any]:
+    """`prepare` for `validation_data`, which may be a tuple and is read anew after each epoch."""
+    parts = isinstance(held_out, tuple) or (isinstance(held_out, list) and not _is_stream(held_out))
+    x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(held_out) if parts else (held_out,))
+    fed, y, weights = prepare(image_shape, x, y, weights)
+    if isinstance(fed, types.GeneratorType):  # Keras cannot rewind one, so keep its batches.
+        fed = _Listed(list(itertools.islice(fed, steps)))
+    return fed, y, weights
 
 
 def _is_array(x: Any) -> bool:

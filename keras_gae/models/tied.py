@@ -47,7 +47,7 @@ class TiedGatedAutoencoder(GatedModel):
         hidden_units=(128,),
         tie_mapping=False,
         use_bias=True,
-        filter_initializer=keras.initializers.VarianceScaling(0.1),
+        filter_initializer=keras.initializers.VarianceScaling(0.003),
     )
 
     def __init__(
@@ -62,7 +62,7 @@ class TiedGatedAutoencoder(GatedModel):
         check_even(factors)
         super().__init__(image_shape, factors, mappings, products=factors, **options)
         self.cross = ComplexCross(damping, dtype=self.dtype, name="cross")
-        self.compile(CosineAdam(4e-3, global_clipnorm=1.0))
+        self.compile(CosineAdam(1e-2, beta_2=0.99, shrink=0.3, global_clipnorm=1.0))
 
     @classmethod
     def droniou_sigaud(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_gae import backends, randomness
@@ -17,6 +18,7 @@ from keras_gae.models import feeding
 from keras_gae.optimizers import CosineAdam
 from keras_gae.tensors import Tensor
 
+GROUP = 10  # Steps per execution, unless `compile` says otherwise.
 UNPLANNED_STEPS = 4000  # The length of the schedules in a loop that never states its own.
 
 
@@ -74,11 +76,21 @@ class PairTrainer(keras.Model):
                 )
         if kwargs.get("jit_compile", "auto") == "auto":
             kwargs["jit_compile"] = not kwargs.get("run_eagerly") and backends.replica_count() == 1
+        self._may_group = "steps_per_execution" not in kwargs
         super().compile(optimizer or self.optimizer, **kwargs)
 
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config() | {"optimizer_built": self.optimizer.built}
+        if self._may_group:
+            del config["steps_per_execution"]
+        return config
+
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        self.compile(**keras.saving.deserialize_keras_object(config))
-        self.optimizer.build(self.trainable_variables)
+        config = keras.saving.deserialize_keras_object(config)
+        built = config.pop("optimizer_built", True)
+        self.compile(**config)
+        if built:
+            self.optimizer.build(self.trainable_variables)
 
     def plan_training(self, steps: int) -> None:
         """Say how many steps are about to run. `fit` does this; a loop of your own should too.
@@ -124,28 +136,38 @@ class PairTrainer(keras.Model):
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.fit`, on pairs: `x, y`, `[x, y]`, or any iterable of batches."""
         options = _named(super().fit, x, y, *args, **kwargs)
-        options |= self._feed(x, y, options.get("sample_weight"), options, "steps_per_epoch")
-        if (held_out := options.get("validation_data")) is not None:
-            if not isinstance(held_out, list | tuple) or isinstance(held_out[0], dict):
-                held_out = (held_out,)
-            held_out = keras.utils.unpack_x_y_sample_weight(tuple(held_out))
-            options["validation_data"] = tuple(
-                self._feed(*held_out, options, "validation_steps").values()
+        steps = options.get("steps_per_epoch") or feeding.batch_count(x)
+        fed = feeding.prepare(self.image_shape, x, y, options.get("sample_weight"), bool(steps))
+        options["x"], options["y"], options["sample_weight"] = fed
+        if isinstance(options["x"], types.GeneratorType):
+            options["steps_per_epoch"] = steps
+        if options.get("validation_data") is not None:
+            options["validation_data"] = feeding.prepare_held_out(
+                self.image_shape, options["validation_data"], options.get("validation_steps")
             )
         callbacks = options.get("callbacks") or []
         options["callbacks"] = [_Pacer(), *keras.tree.flatten(callbacks)]
-        with _no_shuffle_warning():
+        with _no_shuffle_warning(), self._grouped_steps(options):
             return super().fit(**options)
 
-    def _feed(
-        self, x: Any, y: Any, sample_weight: Any, options: dict[str, Any], steps: str
-    ) -> dict[str, Any]:
-        """Prepare an input that is read in every epoch, and fill in `options[steps]` if need be."""
-        count = options.get(steps) or feeding.batch_count(x)
-        fed = feeding.prepare(self.image_shape, x, y, sample_weight, repeat=bool(count))
-        if isinstance(fed[0], types.GeneratorType):
-            options[steps] = count
-        return dict(zip(("x", "y", "sample_weight"), fed, strict=True))
+    @contextlib.contextmanager
+    def _grouped_steps(self, options: dict[str, Any]) -> Iterator[None]:
+        """Run steps in groups, which saves time in Python, if nothing can tell the difference."""
+        chosen = self.steps_per_execution
+        limits = [options.get(name) or 0 for name in ("steps_per_epoch", "validation_steps")]
+        if (
+            self._may_group
+            and backends.on_tensorflow()  # JAX runs ahead of Python by itself.
+            and self.jit_compile
+            and not any(limit % GROUP for limit in limits)
+            and not any(map(_watches_batches, options["callbacks"]))
+            and _steps_in(options) >= 5 * GROUP
+        ):
+            self.steps_per_execution = GROUP
+        try:
+            yield
+        finally:
+            self.steps_per_execution = chosen
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.evaluate`: the loss with no masking and no CIR."""
@@ -187,6 +209,23 @@ class _Pacer(keras.callbacks.Callback):
                 f"{count} pairs of epoch {epoch + 1} hold NaN or infinite values. "
                 "They were left out, and the model's weights are unharmed."
             )
+
+
+def _watches_batches(callback: keras.callbacks.Callback) -> bool:
+    hooks = [name for name in vars(keras.callbacks.Callback) if "batch_" in name]
+    return any(
+        getattr(getattr(callback, name), "__func__", None)
+        is not getattr(keras.callbacks.Callback, name)
+        for name in hooks
+    )
+
+
+def _steps_in(options: dict[str, Any]) -> int:
+    """Roughly how many steps an epoch has."""
+    x = keras.tree.flatten(options["x"])[0]
+    if isinstance(x, np.ndarray):
+        return options.get("steps_per_epoch") or len(x) // (options.get("batch_size") or 32)
+    return options.get("steps_per_epoch") or feeding.batch_count(x) or 0
 
 
 def _is_finite(rows: Tensor) -> Tensor:

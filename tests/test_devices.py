@@ -1,0 +1,78 @@
+"""What the compiled step holds, and that several devices compute what one does."""
+
+import os
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+
+from keras_gae import TiedGatedAutoencoder, data, transforms
+
+# Plain descent at rate 1 moves each weight by its gradient, so equal weights mean equal gradients.
+TWO_DEVICES = """
+import contextlib, keras, numpy as np
+from keras_gae import CIR, TiedGatedAutoencoder, precision, transforms
+
+precision.bfloat16_pays = lambda: False
+if keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    scope = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
+else:
+    assert len(keras.distribution.list_devices()) == 2
+    scope = keras.distribution.DataParallel().scope()
+
+rng = np.random.default_rng(0)
+warps, _ = transforms.Rotation().draw(rng, 32)
+pairs = {"image": rng.integers(0, 256, (32, 5, 5), dtype="uint8"), "warps": warps}
+results = []
+for devices in (contextlib.nullcontext(), scope):
+    with devices:
+        keras.utils.set_random_seed(0)
+        model = TiedGatedAutoencoder(
+            (5, 5), 8, 3, cir=CIR(0.8, k=2, pool_size=24), filter_initializer="lecun_normal",
+            mapping_regularizer="l2",
+        )
+        model.compile(keras.optimizers.SGD(1.0))
+        logs = model.fit(pairs, batch_size=16, validation_data=pairs, shuffle=False, verbose=0)
+    results.append([logs.history["loss"], logs.history["val_loss"], *model.trainable_weights])
+for one, two in zip(*results):
+    np.testing.assert_allclose(np.array(one), np.array(two), atol=1e-4)
+"""
+
+
+@pytest.mark.core
+def test_two_devices_give_the_loss_and_gradients_of_one():
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    environment = os.environ | (flags if keras.backend.backend() == "jax" else {})
+    subprocess.run([sys.executable, "-c", TWO_DEVICES], env=environment, check=True)
+
+
+def test_rendering_and_the_search_lie_inside_the_compiled_step():
+    import tensorflow as tf
+
+    model = TiedGatedAutoencoder((6, 6), 8, 3)
+    pairs = data.transformed_pairs(np.zeros((8, 6, 6), "uint8"), transforms.Rotation(), 4)
+    crossing = {name: spec.dtype for name, spec in pairs.element_spec.items()}
+    assert crossing == {"image": tf.uint8, "warps": tf.float32}
+
+    model.optimizer.build(model.trainable_variables)
+    step = tf.function(model.train_step, jit_compile=model.jit_compile)
+    graph = step.get_concrete_function(pairs.element_spec).graph
+    assert {"TopKV2", "GatherV2", "Floor"} <= {op.type for op in graph.get_operations()}
+    assert "u8[4,6,6]" in step.experimental_get_compiler_ir(next(iter(pairs)))("hlo")
+
+
+def test_training_leaves_the_global_policy_and_inference_in_float32():
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    try:
+        model = TiedGatedAutoencoder((6,), 8, 3)
+        x, y = np.random.default_rng(0).normal(size=(2, 8, 6))
+        assert np.isfinite(model.fit(x, y, verbose=0).history["loss"][0])
+        assert keras.mixed_precision.global_policy().name == "mixed_float16"
+        assert model.encode(x, y).dtype == np.float32
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
