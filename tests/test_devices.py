@@ -1,8 +1,10 @@
 """What the compiled step holds, and that several devices compute what one does."""
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -76,3 +78,12 @@ def test_training_leaves_the_global_policy_and_inference_in_float32():
         assert model.encode(x, y).dtype == np.float32
     finally:
         keras.mixed_precision.set_global_policy("float32")
+
+
+def test_two_worker_processes_train_one_model():
+    example = Path(__file__).parents[1] / "examples" / "two_workers.py"
+    run = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stderr
+    first, second = map(json.loads, run.stdout.splitlines())
+    assert first["weights"] == second["weights"]
+    assert first["after"] < 0.8 * first["before"]

@@ -1,0 +1,130 @@
+"""Accuracy, speed and memory of `fit`: `python benchmarks/training.py [PART ...]`.
+
+The parts are accuracy, speed, memory and race; without one, all run.
+"""
+
+import statistics
+import sys
+import time
+import timeit
+from typing import Any
+
+import keras
+import numpy as np
+from baselines.plain_keras_gae import PlainGAE, pairs_per_second
+from common import alone, mnist, peak_megabytes, table
+
+from keras_gae import GatedAutoencoder, TiedGatedAutoencoder, data, evaluation, transforms
+
+R1 = transforms.Rotation(values=range(-180, 180))
+MODELS = {"tied": TiedGatedAutoencoder, "pooled": GatedAutoencoder}
+SIZES = [(28, 512, 500), (28, 512, 100), (13, 400, 100), (64, 1024, 250)]  # Side, factors, batch.
+PAPER_ERROR = 0.954
+
+
+def train(name: str, images: np.ndarray, epochs: int, seed: int, **options: Any) -> tuple[Any, float]:
+    keras.utils.set_random_seed(seed)
+    start = time.perf_counter()
+    model = MODELS[name]((28, 28), **options)
+    model.fit(data.transformed_pairs(images, R1, seed=seed), epochs=epochs, verbose=0)
+    return model, time.perf_counter() - start
+
+
+def scorer(split: str) -> Any:
+    pairs, reference = data.labelled_pairs(mnist(split), R1, 1), data.labelled_pairs(mnist(), R1, 2)
+    return lambda model: evaluation.evaluate(model, pairs, reference=reference, period=360)
+
+
+def accuracy() -> None:
+    """The default models after 20 epochs, trained and tested on whole degrees."""
+    images, score, rows = mnist(), scorer("test"), []
+    runs = [("tied", seed, {}) for seed in range(3)]
+    for name, seed, options in [*runs, ("pooled", 0, {}), ("pooled", 0, {"cir": None})]:
+        model, seconds = train(name, images, 20, seed, **options)
+        result = score(model)
+        figures = [f"{result[key]:.3f}" for key in ("msre", "mscre", "dbi", "error")]
+        cir = "no" if options else "yes"
+        rows.append([name, cir, seed, f"{seconds:.0f}", *figures, result["flips"]])
+    table(["Model", "CIR", "Seed", "Seconds", "MSRE", "MSCRE", "DBI", "Error (°)", "Flips"], rows)
+
+
+def epoch_seconds(model: Any, *inputs: Any, **options: Any) -> list[float]:
+    """From each epoch's start to its end, as the baseline measures it."""
+    marks: list[float] = []
+
+    def mark(*_: Any) -> None:
+        marks.append(time.perf_counter())
+
+    clock = keras.callbacks.LambdaCallback(on_epoch_begin=mark, on_epoch_end=mark)
+    model.fit(*inputs, verbose=0, callbacks=[clock], **options)
+    return list(np.diff(marks)[::2])
+
+
+def product_rate(pixels: int, factors: int, batch: int) -> float:
+    """Pairs a second if a step were only its seven large products, at their best float32 rate."""
+    import tensorflow as tf
+
+    a, b = tf.ones((7 * batch, pixels)), tf.ones((pixels, factors))
+    product = tf.function(tf.matmul, jit_compile=True)
+    return batch / min(timeit.repeat(lambda: product(a, b), number=1, repeat=10))
+
+
+def speed() -> None:
+    """Pairs a second, making them included. The contenders take turns, as a machine's speed drifts."""
+    rows = []
+    for side, factors, batch in SIZES:
+        images = mnist() if side == 28 else data.load("dots", size=side, count=200 * batch)
+        images = images[: (100 if side < 64 else 50) * batch]
+        pairs = data.transformed_pairs(images, transforms.Rotation(), batch)
+        models = {name: make((side, side), factors) for name, make in MODELS.items()}
+        rates: dict[str, list[float]] = {name: [] for name in ["baseline", *models]}
+        for _ in range(3 if side < 64 else 1):
+            rates["baseline"].append(pairs_per_second(side**2, factors, 64, batch, cir=True))
+            for name, model in models.items():
+                rates[name].append(len(images) / epoch_seconds(model, pairs, epochs=2)[1])
+        baseline, *ours = (statistics.median(rate) for rate in rates.values())
+        share = ours[0] / product_rate(side**2, factors, batch)
+        cells = [f"{rate:,.0f} ({rate / baseline:.1f}×)" for rate in ours]
+        rows.append([f"{side**2} / {factors} / {batch}", f"{baseline:,.0f}", *cells, f"{share:.0%}"])
+    table(["Pixels / factors / batch", "Baseline", "Tied", "Pooled", "Tied, of the bound"], rows)
+
+
+def peaks(name: str, images: np.ndarray) -> list[str]:
+    found: list[float] = []
+    watch = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: found.append(peak_megabytes()))
+    pairs = data.transformed_pairs(images, transforms.Rotation(), 500)
+    MODELS[name]((28, 28)).fit(pairs, epochs=10, verbose=0, callbacks=[watch])
+    return [f"{found[epoch]:,.0f}" for epoch in (1, 4, 9)]
+
+
+def memory() -> None:
+    """Peak memory of the whole process."""
+    rows = [[name, *alone(peaks, name, mnist())] for name in MODELS]
+    table(["Model", "MB after epoch 2", "After epoch 5", "After epoch 10"], rows)
+
+
+def baseline_seconds(epochs: int) -> float:
+    x, y = np.random.default_rng(0).standard_normal((2, 50_000, 784), dtype="float32")
+    start = time.perf_counter()
+    model = PlainGAE(784, 512, 64, cir=True)
+    model.compile(keras.optimizers.Adam(1e-3))
+    model.fit(x, y, batch_size=100, epochs=epochs, verbose=0)
+    return time.perf_counter() - start
+
+
+def race() -> None:
+    """From nothing to the paper's error, compiling included. Validation data picks the epochs."""
+    images, validate = mnist(), scorer("validation")
+    for epochs in range(1, 21):
+        model, seconds = train("tied", images, epochs, seed=0)
+        if validate(model)["error"] <= PAPER_ERROR:
+            break
+    error = scorer("test")(model)["error"]
+    row = [epochs, f"{error:.3f}", f"{seconds:.1f}", f"{baseline_seconds(4):.1f}"]
+    table(["Epochs", "Test error (°)", "Seconds", "Seconds for 4 epochs of the baseline"], [row])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (memory, accuracy, speed, race)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
