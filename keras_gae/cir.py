@@ -10,8 +10,8 @@ from keras_gae import backends, randomness
 from keras_gae.schedules import Ramp, as_ramp
 from keras_gae.tensors import Tensor
 
-RISING_WEIGHT = Ramp(0.0, 0.9, end=0.5)
-RISING_K = Ramp(1, 2, end=0.5)
+RISING_WEIGHT = Ramp(0.0, 0.9, start=0.2, end=0.7)
+NARROWING_K = Ramp(2, 1, start=0.2, end=0.7)
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -37,7 +37,7 @@ class CIR:
     """
 
     weight: float | Ramp = RISING_WEIGHT
-    k: int | Ramp = RISING_K
+    k: int | Ramp = NARROWING_K
     exact: bool = False
     pool_size: int = 250
 

@@ -15,15 +15,30 @@ from keras_gae.tensors import Tensor
 WARM_UP = 0.05  # Share of a cycle.
 LATER_PEAK = 0.25  # Of the rate, in each cycle on a model that is already trained.
 UNPLANNED = 0.1  # Of the rate, where no cycle is under way.
+PEAK_RANGE = (0.5, 4.0)  # Of the rate, as far as `reference_steps` may move it.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
 class CosineAdam(keras.optimizers.Adam):
-    """Adam whose rate warms up and then falls along a cosine, once in each `fit`."""
+    """Adam whose rate warms up and then falls along a cosine, once in each `fit`.
 
-    def __init__(self, *args: Any, shrink: float = 0.0, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.shrink = shrink
+    Args:
+        learning_rate: The peak rate.
+        shrink: Decoupled weight decay that follows the schedule, as Keras's `weight_decay` cannot.
+        reference_steps: The length of training that `learning_rate` suits. A first cycle of another
+            length scales it by the square root of their ratio: shorter is bolder.
+        **kwargs: As `keras.optimizers.Adam`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 0.006,
+        shrink: float = 0.0,
+        reference_steps: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.shrink, self.reference_steps = shrink, reference_steps
         # First step, last step, and whether the model was trained before.
         self._cycle = self.add_variable((3,), dtype="int32", name="cycle")
 
@@ -36,19 +51,26 @@ class CosineAdam(keras.optimizers.Adam):
             cycle = (now, now + steps, later)
         self._cycle.assign(np.array(cycle, "int32"))
 
-    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+    def _factor(self) -> Tensor:
         start, end, later = self._cycle[0], self._cycle[1], self._cycle[2]
+        length = ops.cast(end - start, "float32")
         done = ops.cast(ops.cast(self.iterations, "int32") - start, "float32") + 0.5
-        progress = done / ops.cast(ops.maximum(end - start, 1), "float32")
-        factor = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
-        factor = ops.where(later > 0, factor * LATER_PEAK, factor)
-        factor = ops.where(done < ops.cast(end - start, "float32"), factor, UNPLANNED)
+        progress = done / ops.maximum(length, 1.0)
+        peak = 1.0
+        if self.reference_steps:
+            peak = ops.clip(ops.sqrt(self.reference_steps / ops.maximum(length, 1.0)), *PEAK_RANGE)
+        shape = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
+        return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, peak), UNPLANNED)
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        rate = learning_rate * self._factor()
         if self.shrink:
-            self.assign_sub(variable, variable * (self.shrink * learning_rate * factor))
-        super().update_step(gradient, variable, learning_rate * factor)
+            self.assign_sub(variable, variable * (self.shrink * rate))
+        super().update_step(gradient, variable, rate)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"shrink": self.shrink}
+        own = {"shrink": self.shrink, "reference_steps": self.reference_steps}
+        return super().get_config() | own
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

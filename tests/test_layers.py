@@ -81,7 +81,7 @@ def test_separate_mapping_with_biases_on_the_sphere():
     code = gelu(z @ w["kernel_0"] + w["bias_0"]) @ w["kernel_1"] + w["bias_1"]
     code /= np.linalg.norm(code, axis=1, keepdims=True)
     assert_close(layer(z), code)
-    gates = gelu(code @ w["reverse_0"] + w["reverse_bias_0"]) @ w["reverse_1"]
+    gates = gelu(4 * code @ w["reverse_0"] + w["reverse_bias_0"]) @ w["reverse_1"]
     assert_close(layer(code, reverse=True), gates)
 
 

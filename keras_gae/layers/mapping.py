@@ -10,6 +10,7 @@ from keras_gae.layers.reversible import ReversibleLayer, check_positive
 from keras_gae.tensors import Tensor
 
 SPHERE = "sphere"
+SPHERE_GAIN = 4.0  # At length one, a code would reach only the straight part of the next GELU.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -21,6 +22,7 @@ class Mapping(ReversibleLayer):
     Args:
         mappings: Length of the code.
         activation: σ: any Keras activation, or `"sphere"`, which scales the code to length one.
+            The way back then reads it at length four.
         hidden_units: Widths of GELU layers between factors and code, mirrored on the way back.
         tied: Use the same weights both ways, W₂ = W₁.
         use_bias: Give the code and the hidden layers a bias. The gates have none.
@@ -72,6 +74,8 @@ class Mapping(ReversibleLayer):
         if reverse:
             kernels, biases = self.reverse_kernels or kernels[::-1], self.reverse_biases
         z, beside_code = inputs, 0 if reverse else len(kernels) - 1
+        if reverse and self.activation is _to_sphere:
+            z = z * SPHERE_GAIN
         for i, kernel in enumerate(kernels):
             z = ops.gelu(z, approximate=True) if i else z
             # Neighbours differ in a code's last digits, so it is made and read in full precision.
