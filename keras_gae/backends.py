@@ -1,5 +1,6 @@
 """The few things that `keras.ops` leaves to TensorFlow and to JAX."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -74,7 +75,16 @@ def jit(layer: keras.Layer, function: Callable[..., Any]) -> Callable[..., Any]:
     if on_tensorflow():
         import tensorflow as tf
 
-        return tf.function(function, jit_compile=True, autograph=False)
+        # Asked for each shape by name, TensorFlow does not warn of tracing again.
+        trace = functools.cache(
+            tf.function(function, jit_compile=True, autograph=False).get_concrete_function
+        )
+
+        def run(*inputs: Tensor) -> Any:
+            tensors = [tf.convert_to_tensor(z) for z in inputs]
+            return trace(*(tf.TensorSpec(z.shape, z.dtype) for z in tensors))(*tensors)
+
+        return run
     import jax
 
     variables = layer.variables

@@ -15,7 +15,6 @@ from keras_gae.tensors import Tensor
 WARM_UP = 0.05  # Share of a cycle.
 LATER_PEAK = 0.25  # Of the rate, in each cycle on a model that is already trained.
 UNPLANNED = 0.1  # Of the rate, where no cycle is under way.
-PEAK_RANGE = (0.5, 4.0)  # Of the rate, as far as `reference_steps` may move it.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -25,20 +24,12 @@ class CosineAdam(keras.optimizers.Adam):
     Args:
         learning_rate: The peak rate.
         shrink: Decoupled weight decay that follows the schedule, as Keras's `weight_decay` cannot.
-        reference_steps: The length of training that `learning_rate` suits. A first cycle of another
-            length scales it by the square root of their ratio: shorter is bolder.
         **kwargs: As `keras.optimizers.Adam`.
     """
 
-    def __init__(
-        self,
-        learning_rate: float = 0.006,
-        shrink: float = 0.0,
-        reference_steps: int | None = None,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, learning_rate: float = 0.006, shrink: float = 0.0, **kwargs: Any) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.shrink, self.reference_steps = shrink, reference_steps
+        self.shrink = shrink
         # First step, last step, and whether the model was trained before.
         self._cycle = self.add_variable((3,), dtype="int32", name="cycle")
 
@@ -56,11 +47,8 @@ class CosineAdam(keras.optimizers.Adam):
         length = ops.cast(end - start, "float32")
         done = ops.cast(ops.cast(self.iterations, "int32") - start, "float32") + 0.5
         progress = done / ops.maximum(length, 1.0)
-        peak = 1.0
-        if self.reference_steps:
-            peak = ops.clip(ops.sqrt(self.reference_steps / ops.maximum(length, 1.0)), *PEAK_RANGE)
         shape = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
-        return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, peak), UNPLANNED)
+        return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, 1.0), UNPLANNED)
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         rate = learning_rate * self._factor()
@@ -69,8 +57,7 @@ class CosineAdam(keras.optimizers.Adam):
         super().update_step(gradient, variable, rate)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"shrink": self.shrink, "reference_steps": self.reference_steps}
-        return super().get_config() | own
+        return super().get_config() | {"shrink": self.shrink}
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

@@ -68,14 +68,17 @@ class GatedModel(GatedNetwork, PairTrainer):
     ) -> Tensor:
         """The loss of the pairs `x = (x, y)`. Outside training there is no masking and no CIR.
 
+        Where later frames follow y, the way forward goes on from its own prediction, with the same
+        code, and its error is the mean over the steps.
+
         `y_pred` holds the codes of unmasked images, which training has no use for; a compiled step
         does not compute them.
         """
         # As one array, which XLA computes once; it would render each view anew for each use.
-        targets = ops.split(self._normalize(ops.concatenate(list(x)))[0], 2)
+        targets = ops.split(self._normalize(ops.concatenate(list(x)))[0], len(x))
         rows = backends.row_numbers(targets[0])
         weights = ops.ones_like(rows, "float32") if sample_weight is None else sample_weight
-        inputs = targets
+        inputs = targets[:2]
         if training:
             inputs = [self._mask(targets[0], rows, MASK_X), self._mask(targets[1], rows, MASK_Y)]
         factors = self.factor(inputs, training=training)
@@ -146,12 +149,11 @@ class GatedModel(GatedNetwork, PairTrainer):
         gates = self.mapping(codes, reverse=True, training=training)
 
         def error(rows: slice, inverse: bool) -> Tensor:
-            source, target = (factors[1], targets[0]) if inverse else (factors[0], targets[1])
-            residual = (
-                self._reconstruct(source[rows], gates[rows], inverse, training) - target[rows]
-            )
-            weighted = self._pixel_weights * images.per_row(weights[rows], residual)
-            return ops.sum(weighted * ops.square(residual))
+            source, wanted = (factors[1], targets[:1]) if inverse else (factors[0], targets[1:])
+            frames = self._repeat(source[rows], gates[rows], inverse, training)
+            squares = sum(ops.square(next(frames) - target[rows]) for target in wanted)
+            weighted = self._pixel_weights * images.per_row(weights[rows], squares)
+            return ops.sum(weighted * squares) / len(wanted)
 
         if self.options.directions == "forward":
             return error(slice(None), inverse=False)

@@ -15,31 +15,48 @@ from keras_gae.tensors import Tensor
 
 FORMS = (
     "Pass pairs as `x, y`, as `[x, y]`, or as batches of `(x, y)`, `(x, y, sample_weight)` "
-    'or `{"image": ..., "warps": ...}`.'
+    'or `{"image": ..., "warps": ...}`; and sequences as `{"frames": ...}`.'
 )
 
 
-def unpack(batch: Any, image_shape: Shape) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Inside the step: turn a batch into x, y and the weights, rendering it if it holds warps."""
+def unpack(batch: Any, image_shape: Shape) -> tuple[list[Tensor], Tensor | None]:
+    """Inside the step: turn a batch into x, y and any later frames, and the weights."""
     first, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
     if isinstance(first, dict) and y is None and {"image", "warps"} <= set(first):
         check_shape(first["image"].shape, image_shape, "image")
-        if tuple(first["warps"].shape[1:]) != (2, 2, 3):
-            raise ValueError(f"`warps` must be (n, 2, 2, 3). Received: {first['warps'].shape}")
-        x, y = ops.unstack(render(first["image"], first["warps"]), 2, axis=1)
-        weights = first.get("sample_weight", weights)
+        _check_views(first["warps"].shape, (2, 3), "warps")
+        views = _unstack(render(first["image"], first["warps"]))
+    elif isinstance(first, dict) and y is None and "frames" in first:
+        _check_views(first["frames"].shape, None, "frames")
+        views = _unstack(first["frames"])
     elif isinstance(first, list | tuple) and y is None and len(first) == 2:
-        x, y = first
+        views = list(first)
     elif ops.is_tensor(first) and ops.is_tensor(y):
-        x = first
+        views = [first, y]
     else:
         shapes = keras.tree.map_structure(lambda z: getattr(z, "shape", z), batch)
         raise ValueError(f"{FORMS} Received: a batch of shapes {shapes}")
+    if isinstance(first, dict):
+        weights = first.get("sample_weight", weights)
+    x, y, *_ = views
     check_shape(x.shape, image_shape, "x")
     check_shape(y.shape, image_shape, "y")
     check_counts(x=x, y=y, sample_weight=weights)
-    x, y = (ops.cast(z, "float32") for z in (x, y))
-    return x, y, None if weights is None else ops.reshape(ops.cast(weights, "float32"), (-1,))
+    views = [ops.cast(view, "float32") for view in views]
+    return views, None if weights is None else ops.reshape(ops.cast(weights, "float32"), (-1,))
+
+
+def _check_views(shape: Any, each: Shape | None, name: str) -> None:
+    if len(shape) < 3 or (shape[1] or 0) < 2 or each not in (None, tuple(shape[2:])):
+        wanted = ", ".join(map(str, each or ["..."]))
+        raise ValueError(
+            f"`{name}` must be (n, views, {wanted}), with a fixed number of views, 2 or more. "
+            f"Received: shape={tuple(shape)}"
+        )
+
+
+def _unstack(views: Tensor) -> list[Tensor]:
+    return ops.unstack(views, views.shape[1], axis=1)
 
 
 def pixels_of(batch: Any) -> list[Tensor]:

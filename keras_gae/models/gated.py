@@ -61,7 +61,7 @@ class GatedAutoencoder(GatedModel):
             check_even(factors)
         super().__init__(image_shape, factors, mappings, factors // (2 if pool else 1), **options)
         self.pool = PairPool(dtype=self.dtype, name="pool") if pool else None
-        self.compile(CosineAdam(0.004, 0.03, reference_steps=4000, beta_2=0.99, global_clipnorm=1.0))
+        self.compile(CosineAdam(0.004, shrink=0.03, beta_2=0.99, global_clipnorm=1.0))
 
     @classmethod
     def lattner_grachten(

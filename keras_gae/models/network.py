@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -97,8 +97,17 @@ class GatedNetwork(SavedSafely):
         gated = self._gate(factors, gates, inverse)
         return self.factor(gated, reverse=True, bank=0 if inverse else 1, training=training)
 
+    def _repeat(
+        self, factors: Tensor, gates: Tensor, inverse: bool, training: bool
+    ) -> Iterator[Tensor]:
+        """The other image, then the one that the same gates make of it, and so on."""
+        while True:
+            image = self._reconstruct(factors, gates, inverse, training)
+            yield image
+            factors = self.factor(image, bank=1 if inverse else 0, training=training)
+
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
-        x, y = inputs
+        x, y, *_ = inputs
         images.check_counts(x=x, y=y)
         fx, fy = self.factor([self._normalize(x)[0], self._normalize(y)[0]])
         return self.mapping(self._relate(fx, fy))
@@ -145,6 +154,28 @@ class GatedNetwork(SavedSafely):
     def analogy(self, a: Any, b: Any, c: Any) -> np.ndarray:
         """`a` is to `b` as `c` is to the result. Give one pair for each `c`, or one for all."""
         return self.transform(c, self.encode(a, b))
+
+    def extrapolate(self, x: Any, y: Any, steps: int) -> np.ndarray:
+        """The frames that follow `x` and `y`, if what turned one into the other goes on.
+
+        Returns:
+            `(n, steps, *y.shape[1:])`, in the range and dtype of `y`.
+
+        Example:
+            >>> from keras_gae import zoo
+            >>> x = np.random.default_rng(0).integers(256, size=(3, 28, 28), dtype="uint8")
+            >>> model = zoo.load("mnist-rotation").autoencoder
+            >>> model.extrapolate(x, np.rot90(x, axes=(1, 2)), steps=8).shape
+            (3, 8, 28, 28)
+        """
+        check_positive(steps=steps)
+        x, y = images.as_images(self.image_shape, x=x, y=y)
+        codes, frame = self._encode(x, y), y
+        frames = np.empty((len(y), steps, *y.shape[1:]), y.dtype)
+        for step in range(steps):
+            frame = self._decode(frame, codes)  # It stays float, so rounding does not add up.
+            frames[:, step] = images.cast_like(frame, y)
+        return frames
 
     def reconstruction_error(self, x: Any, y: Any, codes: Any = None) -> np.ndarray:
         """Each pair's mean squared error on normalised pixels, summed over both directions.

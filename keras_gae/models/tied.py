@@ -62,7 +62,7 @@ class TiedGatedAutoencoder(GatedModel):
         check_even(factors)
         super().__init__(image_shape, factors, mappings, products=factors, **options)
         self.cross = ComplexCross(damping, dtype=self.dtype, name="cross")
-        self.compile(CosineAdam(0.006, 0.1, reference_steps=4000, beta_2=0.99, global_clipnorm=1.0))
+        self.compile(CosineAdam(0.006, shrink=0.1, beta_2=0.99, global_clipnorm=1.0))
 
     @classmethod
     def droniou_sigaud(

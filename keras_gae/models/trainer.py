@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import math
 import random
 import types
 import warnings
@@ -108,12 +109,12 @@ class PairTrainer(keras.Model):
 
     def train_step(self, *args: Any) -> Any:
         *state, batch = args  # JAX passes its state first.
-        x, y, weights = feeding.unpack(batch, self.image_shape)
-        finite = ops.ones((ops.shape(x)[0],))
+        views, weights = feeding.unpack(batch, self.image_shape)
+        finite = ops.ones((ops.shape(views[0])[0],))
         if any(keras.backend.is_float_dtype(z.dtype) for z in feeding.pixels_of(batch)):
             # NaN in a stream would spoil the weights. Such pairs sit out, and the epoch fails.
-            finite = _is_finite(x) * _is_finite(y)
-            x, y = _zero_unless(finite, x), _zero_unless(finite, y)
+            finite = math.prod(map(_is_finite, views))
+            views = [_zero_unless(finite, view) for view in views]
         weights = finite if weights is None else _zero_unless(finite, weights)
 
         def advance() -> dict[str, Tensor]:
@@ -122,16 +123,16 @@ class PairTrainer(keras.Model):
             self.clock.broken_pairs.assign_add(ops.cast(ops.sum(1 - finite), "int32"))
             return logs
 
-        result = super().train_step(*state, ((x, y), None, weights))
+        result = super().train_step(*state, (views, None, weights))
         return backends.after_train_step(self, result, advance)
 
     def test_step(self, *args: Any) -> Any:
-        x, y, weights = feeding.unpack(args[-1], self.image_shape)
-        return super().test_step(*args[:-1], ((x, y), None, weights))
+        views, weights = feeding.unpack(args[-1], self.image_shape)
+        return super().test_step(*args[:-1], (views, None, weights))
 
     def predict_step(self, *args: Any) -> Any:
-        x, y, _ = feeding.unpack(args[-1], self.image_shape)
-        return super().predict_step(*args[:-1], ((x, y),))
+        views, _ = feeding.unpack(args[-1], self.image_shape)
+        return super().predict_step(*args[:-1], (views,))
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.fit`, on pairs: `x, y`, `[x, y]`, or any iterable of batches."""
