@@ -43,8 +43,8 @@ class GatedAutoencoder(GatedModel):
 
     tied = False
     recipe = Options(
-        cir=CIR(Ramp(0.0, 0.9, end=0.8), Ramp(1, 3, end=0.8)),
-        masking=Ramp(0.3, 0.0, start=0.3, end=0.8),
+        cir=CIR(weight=Ramp(0.0, 0.9, start=0.1, end=0.7)),
+        masking=Ramp(0.2, 0.0, start=0.2, end=0.7),
         filter_initializer=keras.initializers.VarianceScaling(0.1),
     )
 
