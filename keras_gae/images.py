@@ -55,6 +55,9 @@ def as_images(image_shape: Shape, **images: Any) -> list[np.ndarray]:
     for name, array in arrays.items():
         check_shape(array.shape, image_shape, name)
     check_counts(**arrays)
+    if None in image_shape and len({array.shape[1:3] for array in arrays.values()}) > 1:
+        received = ", ".join(f"{name}.shape={array.shape}" for name, array in arrays.items())
+        raise ValueError(f"The images must have the same height and width. Received: {received}")
     return list(arrays.values())
 
 
