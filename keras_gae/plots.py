@@ -17,7 +17,7 @@ from PIL import Image
 
 from keras_gae.atomic import replacing
 
-__all__ = ["AnalogyCallback", "analogies", "code_space", "filters", "sweep"]
+__all__ = ["AnalogyCallback", "analogies", "code_space", "filters", "motion", "sweep"]
 
 MOST_COLUMNS = 16
 
@@ -144,6 +144,42 @@ def sweep(model: Any, image: Any, codes: Any, path: str | os.PathLike | None = N
             first.save(temporary, save_all=True, append_images=rest, duration=60, loop=0)
     shown = np.linspace(0, len(frames) - 1, min(len(frames), MOST_COLUMNS)).round().astype(int)
     return _grid([("", [frames[index] for index in shown])])
+
+
+def motion(image: Any, field: Any, confidence: Any = None) -> Figure:
+    """Draw a field of movement as arrows on its first image, beside its speed and its confidence.
+
+    Args:
+        image: One image, with no batch axis.
+        field: `(height, width, 2)`: one pair's value from a `motion.MotionEstimator`.
+        confidence: `(height, width)`. Arrows fade where it is low.
+
+    >>> figure = motion(np.eye(32), np.ones((32, 32, 2)))
+    """
+    image, field = _array(image), _array(field)
+    trust = np.ones(image.shape[:2]) if confidence is None else _array(confidence)
+    if field.shape != (*image.shape[:2], 2) or trust.shape != field.shape[:2]:
+        raise ValueError(
+            "Give one image, its (height, width, 2) field and its (height, width) confidence. "
+            f"Received: shapes {image.shape}, {field.shape} and {np.shape(confidence)}"
+        )
+    speed, gap = np.linalg.norm(field, axis=-1), max(max(trust.shape) // 20, 1)
+    fastest = max(np.quantile(speed, 0.99), 0.1)
+    maps = {"movement in pixels": (speed, fastest)}
+    maps |= {} if confidence is None else {"confidence": (trust, 1)}
+    height = 3.6 * np.clip(len(image) / image.shape[1], 0.3, 2) + 0.5
+    figure = Figure(figsize=(4.2 * (1 + len(maps)), height), layout="constrained")
+    first, *others = figure.subplots(1, 1 + len(maps), subplot_kw={"xticks": [], "yticks": []})
+    first.imshow(_scaled(image, image.min(), image.max()), "gray")
+    rows, columns = np.indices(trust.shape)[:, gap // 2 :: gap, gap // 2 :: gap].reshape(2, -1)
+    style = {"color": "red", "angles": "xy", "scale_units": "xy", "scale": fastest / gap}
+    fading = 0.25 + 0.75 * trust[rows, columns].clip(0, 1)
+    first.quiver(columns, rows, *field[rows, columns].T, alpha=fading, **style)
+    first.set_title(f"arrows × {gap / fastest:.1f}")
+    for axes, (title, (values, highest)) in zip(others, maps.items(), strict=True):
+        figure.colorbar(axes.imshow(values, vmin=0, vmax=highest), shrink=0.8)
+        axes.set_title(title)
+    return figure
 
 
 class AnalogyCallback(keras.callbacks.Callback):

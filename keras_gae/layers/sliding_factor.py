@@ -61,7 +61,7 @@ class SlidingFactor(GatedFactor):
 
     def _read_patches(self, images: Tensor, bank: int) -> Tensor:
         images = whole_cells(ops.cast(images, self.compute_dtype), self.stride)
-        images = images if len(images.shape) == 4 else images[..., None]
+        images = images if len(images.shape) == 4 else ops.expand_dims(images, -1)
         return ops.conv(images, self._kernel(bank), self.stride, "same", "channels_last")
 
     def _add_patches(self, factors: Tensor, bank: int) -> Tensor:
@@ -82,5 +82,6 @@ class SlidingFactor(GatedFactor):
 def whole_cells(images: Tensor, side: int) -> Tensor:
     """Add zeros below and to the right, until height and width are multiples of `side`."""
     _, height, width, *channels = ops.shape(images)
-    padding = [(0, 0), (0, -height % side), (0, -width % side), *((0, 0) for _ in channels)]
-    return ops.pad(images, padding)
+    # Not `-size % side`: ONNX takes the remainder of a negative number otherwise.
+    missing = [(0, side - 1 - (size - 1) % side) for size in (height, width)]
+    return ops.pad(images, [(0, 0), *missing, *((0, 0) for _ in channels)])

@@ -9,6 +9,7 @@ from keras import ops
 
 from keras_gae import images
 from keras_gae.batching import Batched
+from keras_gae.estimation.any_size import as_frames
 from keras_gae.estimation.resampling import grey
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 from keras_gae.saving import SavedSafely
@@ -29,14 +30,8 @@ class FrameEstimator(SavedSafely):
         self.built = True
 
     def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
-        """The `"value"` of each pair, and a `"confidence"` in [0, 1]. Both are 0 if one is blank."""
-        x, y = images.as_array(x, "x"), images.as_array(y, "y")
-        x, y = (z[..., None] if z.ndim == 3 else z for z in (x, y))
-        if x.ndim != 4 or x.shape[3] > 4 or x.shape != y.shape:
-            raise ValueError(
-                "`x` and `y` must have one shape, (n, height, width) or (n, height, width, 1 to 4 "
-                f"channels). Received: x.shape={x.shape}, y.shape={y.shape}"
-            )
+        """Each pair's `"value"`, and a `"confidence"` in [0, 1], which is 0 for a blank frame."""
+        x, y = as_frames(x, y)
         if x.shape[1] * x.shape[2] > MOST_PIXELS:
             raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={x.shape}")
         return self._estimate(x, y)

@@ -75,10 +75,11 @@ def fit_camera(field: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
 
     def misfit(poses: Tensor) -> Tensor:
         right, down = similarity.movement(poses, x, y)
-        return 1 + (ops.square(u[:, None] - right) + ops.square(v[:, None] - down)) / TOLERANCE**2
+        right, down = right - ops.expand_dims(u, 1), down - ops.expand_dims(v, 1)
+        return 1 + (right * right + down * down) / TOLERANCE**2
 
     guesses = _through_two_points(x + each, y + each, u, v)
-    best = backends.argmax(ops.sum(ops.sqrt(trust)[:, None] / misfit(guesses), axis=(2, 3)))
+    best = backends.argmax(ops.sum(ops.expand_dims(ops.sqrt(trust), 1) / misfit(guesses), (2, 3)))
     pose = ops.sum(guesses * ops.one_hot(best, GUESSES)[..., None], axis=1)
 
     def support(pose: Tensor) -> Tensor:

@@ -9,16 +9,13 @@ from keras import ops
 from keras_gae.motion import planes
 from keras_gae.motion.base import FrameEstimator, check_filters, standard_frames
 from keras_gae.motion.phases import Evidence, PhaseReader
+from keras_gae.motion.smoothing import relax
 from keras_gae.tensors import Tensor
 
 LEVELS = 5  # Each is half the size of the last, and so doubles the movement that is found.
-WARPS = 4  # At each level.
-SWEEPS = 8  # After each warp.
-STIFFNESS = 4.0  # What a difference between neighbours costs, against the evidence,
-LOOSENING = 0.67  # and its factor for each coarser level.
-EDGE = 0.3  # Neighbours that differ by more pixels than this hold each other less.
-STEP, MOMENTUM = 0.8, 0.6
-POLISH = 0.15  # The evidence's share in the last smoothing.
+WARPS = 4  # At the finest level. Each coarser one, which costs less, has one more.
+STIFFNESS = 20.0  # What a difference between neighbours costs against the evidence, in the end.
+COARSER, EARLIER = 0.7, 0.7  # Its factors for each level and warp before that, to let objects go.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -62,49 +59,29 @@ class MotionEstimator(FrameEstimator):
                 field = ops.stack([ops.zeros_like(cells)] * 2)
             else:
                 field = 2 * planes.enlarge(field, 2, *ops.shape(cells)[1:])
-            field, evidence, agreement = self._follow(x, y, field, STIFFNESS * LOOSENING**level)
+            field, evidence, agreement = self._follow(x, y, field, level)
 
-        still = evidence._replace(x=0.0, y=0.0).times(POLISH)
-        field = planes.enlarge(_relax(field, still, STIFFNESS), stride, height, width)
+        field = planes.enlarge(field, stride, height, width)
         confidence = planes.enlarge(_confidence(evidence, agreement), stride, height, width)
         return {"value": ops.stack([field[0], field[1]], axis=-1), "confidence": confidence}
 
     def _follow(
-        self, x: Tensor, y: Tensor, field: Tensor, stiffness: float
+        self, x: Tensor, y: Tensor, field: Tensor, level: int
     ) -> tuple[Tensor, Evidence, Tensor]:
         """Improve a field, `(2, n, rows, columns)`, on one level: warp, compare, smooth, repeat."""
         (right, down), frequencies = planes.positions(x), self._reader.frequencies()
+        warps = WARPS + level
 
-        def warp(_: Tensor, state: Any) -> Any:
+        def warp(done: Tensor, state: Any) -> Any:
             moves = planes.enlarge(state[0], self.autoencoder.stride, *ops.shape(x)[1:])
             evidence, agreement = self._reader.compare(
                 x, y, right + moves[0], down + moves[1], frequencies
             )
-            return _relax(state[0], evidence, stiffness), evidence, agreement
+            left = ops.cast(warps - 1 - done, "float32")
+            stiffness = STIFFNESS * COARSER**level * ops.power(EARLIER, left)
+            return relax(state[0], evidence, stiffness), evidence, agreement
 
-        return ops.fori_loop(0, WARPS, warp, (field, Evidence(*[field[0]] * 5), field[0]))
-
-
-def _relax(field: Tensor, evidence: Evidence, stiffness: float) -> Tensor:
-    """Balance each position's evidence against its neighbours, by Jacobi's method.
-
-    Where the evidence is weak, as in the sky or along an edge, the neighbours decide.
-    """
-    xx, xy, yy, x, y = evidence
-    pull = ops.stack([x + xx * field[0] + xy * field[1], y + xy * field[0] + yy * field[1]])
-    gaps = [ops.square((other - field) / EDGE) for other in planes.neighbours(field)]
-    ties = [stiffness * ops.rsqrt(1 + gap[0] + gap[1]) for gap in gaps]
-    xx, yy = xx + sum(ties), yy + sum(ties)
-    inverse = 1 / (xx * yy - xy * xy)
-    diagonal, off_diagonal = ops.stack([yy, xx]) * inverse, -xy * inverse
-
-    def sweep(_: Tensor, state: Any) -> Any:
-        now, before = state
-        force = pull + sum(t * other for t, other in zip(ties, planes.neighbours(now), strict=True))
-        balanced = diagonal * force + off_diagonal * force[::-1]
-        return now + STEP * (balanced - now) + MOMENTUM * (now - before), now
-
-    return ops.fori_loop(0, SWEEPS, sweep, (field, field))[0]
+        return ops.fori_loop(0, warps, warp, (field, Evidence(*[field[0]] * 5), field[0]))
 
 
 def _confidence(evidence: Evidence, agreement: Tensor) -> Tensor:

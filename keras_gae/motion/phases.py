@@ -13,9 +13,9 @@ from keras_gae.layers.sliding_factor import whole_cells
 from keras_gae.motion import planes
 from keras_gae.tensors import Tensor
 
-GAIN = 1.5  # Images hold less of a filter's high frequencies than of its low ones, so turn it less.
-MISFIT = 0.08  # The disagreement that even a clean patch is allowed, which caps its weight.
-FAINT = 1e-8  # Far below the products of 8-bit noise, and far above those of rounding error.
+GAIN = 1.3  # Images hold less of a filter's high frequencies than of its low ones, so turn it less.
+MISFIT = 0.06  # The disagreement that even a clean patch is allowed, which caps its weight.
+FAINT = 1e-9  # Far below the products of 8-bit noise, and far above those of rounding error.
 
 
 class Evidence(NamedTuple):
@@ -44,9 +44,7 @@ class PhaseReader:
         filters = ops.reshape(self.factor.kernels[0], (size, size, -1))
         steps = [filters[:, :-1], filters[:, 1:]], [filters[:-1], filters[1:]]
         turns = (ops.split(ops.sum(self.cross(pair), axis=(0, 1)), 2) for pair in steps)
-        right, down = (
-            2 * ops.arctan(sin / (ops.hypot(cos, sin) + cos + 1e-12)) for cos, sin in turns
-        )
+        right, down = (ops.arctan2(sin, cos) for cos, sin in turns)
         return right, down
 
     def compare(
@@ -68,7 +66,7 @@ class PhaseReader:
             ops.stack([u * u, u * v, v * v, ops.ones_like(u)], axis=1),
         )
         turns = ops.matmul(cross, ops.stack([u, v], axis=1))
-        share = 1 / (sums[..., 3] + FAINT * ops.mean(ops.square(self.factor.kernels[0])) * 64)
+        share = 1 / (sums[..., 3] + FAINT * ops.sum(ops.square(self.factor.kernels[0])))
         found = Evidence(*(sums[..., i] for i in range(3)), turns[..., 0], turns[..., 1])
         xx, xy, yy, dx, dy = found.times(share)
         agreement = ops.relu(ops.sum(inner, axis=-1) * share)
@@ -78,7 +76,6 @@ class PhaseReader:
         explained = (c * dx * dx - 2 * xy * dx * dy + a * dy * dy) / (a * c - xy * xy)
         best = ops.sqrt(ops.minimum(agreement * agreement + ops.relu(explained), 1.0))
         best = (best + planes.blur(best)) / 2
-        seen = whole_cells(seen, self.stride)[..., None]
-        seen = ops.average_pool(seen, self.stride, self.stride, data_format="channels_last")[..., 0]
+        seen = planes.shrink(whole_cells(seen, self.stride), self.stride)
         weight = ops.square(seen * best) / (1 - best + MISFIT)
         return Evidence(xx, xy, yy, GAIN * dx, GAIN * dy).times(weight), agreement * seen

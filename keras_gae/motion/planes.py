@@ -33,17 +33,21 @@ def split_band(z: Tensor) -> tuple[Tensor, Tensor]:
     return z - blur(blur(z)), (half[..., 1:-1:2] + half[..., 2::2]) / 4
 
 
+def shrink(z: Tensor, times: int) -> Tensor:
+    """The mean of each cell of `times` × `times` values."""
+    *leading, rows, columns = ops.shape(z)
+    z = ops.reshape(z, (-1, rows, columns, 1))
+    z = ops.average_pool(z, times, times, "same", "channels_last")
+    return ops.reshape(z, (*leading, *ops.shape(z)[1:3]))
+
+
 def enlarge(z: Tensor, times: int, height: Tensor, width: Tensor) -> Tensor:
     """Interpolate linearly between the centres of cells, and crop to `height` and `width`."""
     offsets = (np.arange(times, dtype="float32") + 0.5) / times - 0.5
     weights = np.maximum([-offsets, 1 - np.abs(offsets), offsets], 0)
     *leading, rows, columns = ops.shape(z)
-    z = edged(ops.reshape(z, (-1, rows, columns)))
-    z = (
-        z[..., :-2, None] * weights[0]
-        + z[..., 1:-1, None] * weights[1]
-        + z[..., 2:, None] * weights[2]
-    )
+    z = ops.expand_dims(edged(ops.reshape(z, (-1, rows, columns))), -1)
+    z = z[:, :, :-2] * weights[0] + z[:, :, 1:-1] * weights[1] + z[:, :, 2:] * weights[2]
     z, weights = ops.reshape(z, (-1, rows + 2, 1, columns * times)), weights[..., None]
     z = z[:, :-2] * weights[0] + z[:, 1:-1] * weights[1] + z[:, 2:] * weights[2]
     return ops.reshape(z, (*leading, rows * times, columns * times))[..., :height, :width]

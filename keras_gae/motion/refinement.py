@@ -20,6 +20,7 @@ SEARCH, MIDDLE = 40, 160  # The sides of two views of the central square.
 REACH = 12  # Of the search for the shift, in the first view's pixels.
 STEPS = 8, 6, 4  # On the two views, and on the image itself.
 SLIP = 0.3  # A position that still moves by more pixels than this counts for less.
+INERTIA = 0.02  # Evidence of no movement, so that a level that shows only noise changes little.
 MATCH = 0.4, 0.7  # The correlations below which a fit has failed, and above which it is sure.
 
 
@@ -91,7 +92,8 @@ class RefinedRotation(FrameEstimator):
             evidence, agreement = self._reader.compare(x, y, *_targets(x, pose), frequencies)
             slip = ops.square(evidence.x) + ops.square(evidence.y)
             slip = slip / ops.square(SLIP * (evidence.xx + evidence.yy) + 1e-6)
-            evidence = evidence.times(ops.square(planes.blur(agreement)) / (1 + slip))
+            evidence = evidence.times(planes.blur(agreement) ** 4 / (1 + slip))
+            evidence = evidence._replace(xx=evidence.xx + INERTIA, yy=evidence.yy + INERTIA)
             return similarity.compose(similarity.fit(evidence, *cells), pose)
 
         return ops.fori_loop(0, steps, step, pose)
@@ -112,7 +114,7 @@ def _match(x: Tensor, y: Tensor, poses: Tensor) -> Tensor:
     right, down = _targets(x, poses)
     seen = planes.inside(y, right, down)
     y = planes.sample(y, *(ops.reshape(z, (ops.shape(x)[0], -1, SEARCH)) for z in (right, down)))
-    a, b = x[:, None] * seen, ops.reshape(y, ops.shape(seen)) * seen
+    a, b = ops.expand_dims(x, 1) * seen, ops.reshape(y, ops.shape(seen)) * seen
     ab, aa, bb = (ops.sum(z, axis=(2, 3)) for z in (a * b, a * a, b * b))
     return ab * ops.rsqrt(aa * bb + 1e-12)
 

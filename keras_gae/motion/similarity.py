@@ -14,7 +14,7 @@ from keras_gae.tensors import Tensor
 
 def movement(pose: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """How far the points move. A pose's leading axes go before the points' two."""
-    a, b, right, down = (pose[..., i, None, None] for i in range(4))
+    a, b, right, down = ops.unstack(ops.expand_dims(pose, (-2, -3)), 4, -1)
     return a * x + b * y + right, a * y - b * x + down
 
 
