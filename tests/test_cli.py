@@ -151,10 +151,19 @@ def test_listed_values_calibrate(folder, estimator):
     assert value == pytest.approx([-60], abs=3)
 
 
-def test_made_pairs_are_labelled_in_units_that_add_up(folder):
+def test_scales_are_labelled_so_that_they_add_up(folder):
     frames = data.frame_dataset(folder / "frames", SHAPE)
-    for transform, value in [(Shift(values=[(1, -2)]), [4, -8]), (Scale(values=[0.5]), -1)]:
-        assert labels.rendered(folder / "frames", frames, transform, 0).values[0].tolist() == value
+    assert set(labels.rendered(frames, Scale(values=[0.5, 4]), 0).values) == {-1, 2}
+
+
+def test_learned_shifts_are_in_the_pixels_of_any_image(folder, monkeypatch):
+    monkeypatch.setattr(labels, "MOST", 300)
+    model = zoo.load("image-shift").autoencoder
+    frames = data.frame_dataset(folder / "frames", model.image_shape)
+    estimator, _ = labels.calibrated(model, labels.rendered(frames, Shift(), 0))
+    scene = data.load("textures", size=200, count=1)
+    value = estimator.estimate(scene[:, 20:140, 20:180], scene[:, 25:145, 10:170])["value"]
+    np.testing.assert_allclose(value, [[10, -5]], atol=0.5)
 
 
 def test_analogy(cli, folder, estimator):

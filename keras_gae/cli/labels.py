@@ -9,9 +9,11 @@ import numpy as np
 import keras_gae
 from keras_gae import data, transforms
 from keras_gae.data.files import readers, table
+from keras_gae.estimation import ShiftEstimator
 from keras_gae.estimation.fitted import wrap
 
 FEWEST, MOST = 10, 2500
+SHIFTS = "shifts (right, down) in the pixels of images of any size"
 HELD_OUT = 5  # One pair in this many.
 
 
@@ -55,15 +57,13 @@ def _usual_period(name: str) -> float | None:
     return 360 if table.words(name) & table.ANGLE_WORDS else None
 
 
-def rendered(source: Path, frames: Any, transform: transforms.Transform, seed: int) -> Labels:
+def rendered(frames: Any, transform: transforms.Transform, seed: int) -> Labels:
     """Pairs made from frames that are spread over the whole source."""
     spread = frames.shard(-(-len(frames) // MOST), 0).repeat().batch(MOST)
     x, y, values = data.labelled_pairs(next(spread.as_numpy_iterator()), transform, seed + 1)
     meaning = "degrees counter-clockwise"
     if isinstance(transform, transforms.Shift):
-        height, width = data.read_image(source).shape[:2]
-        values = values * min(height, width) / x.shape[1]
-        meaning = f"shifts (right, down) in pixels of a {width}×{height} image"
+        meaning = SHIFTS
     elif isinstance(transform, transforms.Scale):
         values, meaning = np.log2(values), "log2 of the scale factor"  # So that steps add up.
     return Labels(x, y, values, transform.period, meaning)
@@ -72,13 +72,23 @@ def rendered(source: Path, frames: Any, transform: transforms.Transform, seed: i
 def calibrated(model: Any, labels: Labels) -> tuple[Any, str]:
     """An estimator, and the end of a sentence on what it measures and how well."""
     x, y, values, period, meaning = labels
+
+    def calibrate(rows: Any) -> Any:
+        estimator = keras_gae.calibrate(model, x[rows], y[rows], values[rows], period=period)
+        if meaning != SHIFTS:
+            return estimator
+        # A shift's size depends on the resolution, so this estimator must do its own resizing.
+        any_size = ShiftEstimator.from_config(estimator.get_config())
+        any_size.set_weights(estimator.get_weights())
+        return any_size
+
     # Taken evenly from the sorted values, so that the rest still has their variety.
     ranks = np.lexsort(values.reshape(len(x), -1).T).argsort()
     held = ranks % HELD_OUT == HELD_OUT // 2
-    trial = keras_gae.calibrate(model, x[~held], y[~held], values[~held], period=period)
+    trial = calibrate(~held)
     gaps = trial.estimate(x[held], y[held])["value"] - values[held]
     error = np.abs(wrap(gaps.reshape(len(gaps), -1), trial.readout.periods, np)).mean()
-    return keras_gae.calibrate(model, x, y, values, period=period), (
-        f"measures {meaning}. Its mean error is {error:.3g} on {held.sum()} pairs whose values "
-        "were held back."
+    return calibrate(slice(None)), (
+        f"measures {meaning}. Its mean error is {error:.3g} on {held.sum()} pairs of "
+        f"{x.shape[2]}×{x.shape[1]} pixels whose values were held back."
     )

@@ -13,7 +13,11 @@ from keras_gae.cli import labels
 from keras_gae.cli.outputs import check_output
 from keras_gae.cli.progress import TrainingBar, bar, note
 
-TRANSFORMS = {"rotation": transforms.Rotation, "shift": transforms.Shift, "scale": transforms.Scale}
+TRANSFORMS: dict[str, transforms.Transform] = {
+    "rotation": transforms.Rotation(),
+    "shift": transforms.Shift(),
+    "scale": transforms.Scale(),
+}
 
 
 def run(
@@ -29,14 +33,16 @@ def run(
     force: bool,
 ) -> None:
     check_output(output, force, ".keras")
+    if colour and transform == "shift":
+        raise ValueError("Shifts are measured in grey. Received: --transform shift with --colour")
     shape = (size, size, 3) if colour else (size, size)
     if sys.stderr.isatty():  # In a log, a bad source is to be the only line.
         note(f"Reading {source}")
     known = labels.listed(source, shape, period)
     if transform:
         examples = data.frame_dataset(source, shape)
-        pairs = data.transformed_pairs(examples.repeat(), TRANSFORMS[transform](), seed=seed)
-        known = known or labels.rendered(source, examples, TRANSFORMS[transform](), seed)
+        pairs = data.transformed_pairs(examples.repeat(), TRANSFORMS[transform], seed=seed)
+        known = known or labels.rendered(examples, TRANSFORMS[transform], seed)
     else:
         examples = data.file_pairs(source, shape, seed=seed)
         pairs = examples.repeat()
