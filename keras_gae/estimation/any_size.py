@@ -1,5 +1,7 @@
 """Estimators that take images of any size, grey or colour, and look at small views of them."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -9,17 +11,42 @@ from keras import ops
 from keras_gae import images
 from keras_gae.backends import argmax
 from keras_gae.estimation.centring import STARTS, Centring, common_span
-from keras_gae.estimation.estimator import Estimator
+from keras_gae.estimation.estimator import Estimator, varies
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.resampling import grey, masked, size_of, view
 from keras_gae.tensors import Tensor
 
 SMALLEST_SIDE = 8
+RADIANS = math.pi / 180
+# A pair needs no search if it fits this well about the centre, and a free centre would move its
+# angle by no more than these degrees.
+CENTRED_MISMATCH, CENTRED_BIAS = 0.012, 0.1
 CENTRED_BONUS = 0.7  # A free centre always fits a little better, but costs precision.
+SEARCHED_AT_ONCE = 32
 SHIFT_PASSES = 4
 
 
+def as_frames(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Convert two batches of images of one size, grey or colour, to NumPy, and check them."""
+    x, y = images.as_array(x, "x"), images.as_array(y, "y")
+    images.check_counts(x=x, y=y)
+    for name, z in {"x": x, "y": y}.items():
+        if z.ndim not in (3, 4) or min(z.shape[1:3]) < SMALLEST_SIDE or z.shape[3:] > (4,):
+            raise ValueError(
+                f"`{name}` must be a batch of images, (n, height, width) or (n, height, width, "
+                f"channels), with sides of at least {SMALLEST_SIDE} pixels and at most 4 "
+                f"channels. For one image, pass `{name}[None]`. Received: shape={z.shape}"
+            )
+    if x.shape[1:3] != y.shape[1:3]:
+        raise ValueError(
+            f"x and y must have the same height and width. Received: {x.shape} and {y.shape}"
+        )
+    return x, y
+
+
 class AnySizeEstimator(Estimator):
+    """A subclass compares two grey images of any size through views of the model's own."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.image_shape = (None, None, None)
@@ -27,20 +54,7 @@ class AnySizeEstimator(Estimator):
 
     def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
         """As `Estimator.estimate`, for `(n, height, width)` or `(n, height, width, channels)`."""
-        x, y = images.as_array(x, "x"), images.as_array(y, "y")
-        images.check_counts(x=x, y=y)
-        for name, z in {"x": x, "y": y}.items():
-            if z.ndim not in (3, 4) or min(z.shape[1:3]) < SMALLEST_SIDE or z.shape[3:] > (4,):
-                raise ValueError(
-                    f"`{name}` must be a batch of images, (n, height, width) or (n, height, width, "
-                    f"channels), with sides of at least {SMALLEST_SIDE} pixels and at most 4 "
-                    f"channels. For one image, pass `{name}[None]`. Received: shape={z.shape}"
-                )
-        if x.shape[1:3] != y.shape[1:3]:
-            raise ValueError(
-                f"x and y must have the same height and width. Received: {x.shape} and {y.shape}"
-            )
-        return self._estimate(x, y)
+        return self._estimate(*as_frames(x, y))
 
     def _measure(self, x: Tensor, y: Tensor) -> Reading:
         # Measured from one of its pixels, a flat region is exactly zero, not rounding error.
@@ -59,22 +73,35 @@ class RotationEstimator(AnySizeEstimator):
         self.centring = centring
 
     def _compare(self, x: Tensor, y: Tensor) -> Reading:
-        p, q = (ops.pad(points, [(0, 0), (1, 0), (0, 0)]) for points in self.centring(x, y))
+        views = self._views(x, y, ops.zeros((1, 2)), ops.zeros((1, 2)))
+        centred = self._read(*views)
+        bias = self.centring.bias(*views, centred[:, 0] * RADIANS) / RADIANS
+        doubtful = ops.logical_or(centred[:, 1] > CENTRED_MISMATCH, ops.abs(bias) > CENTRED_BIAS)
+        flags = ops.cast(doubtful, "float32") * varies(x) * varies(y)
+        rows = _replace_where(flags, centred, self._search, x, y)
+        return Reading(rows[:, :1], rows[:, 1], rows[:, 2])
+
+    def _views(self, x: Tensor, y: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
         span = common_span(p, q, size_of(x))
-        views = masked(view(x, p, span, self._side)), masked(view(y, q, span, self._side))
-        value, mismatch, certainty = (
-            ops.reshape(z, (-1, 1 + STARTS)) for z in self.readout.measure(self.autoencoder, *views)
-        )
-        cost = mismatch * np.array([CENTRED_BONUS] + STARTS * [1], "float32") + 1e-4
-        best = ops.take(np.eye(1 + STARTS, dtype="float32"), argmax(-cost), axis=0)
+        return view(x, p, span, self._side), view(y, q, span, self._side)
 
-        def pick(z: Tensor) -> Tensor:
-            return ops.sum(z * best, axis=-1, keepdims=True)
+    def _read(self, x: Tensor, y: Tensor) -> Tensor:
+        """The angle, mismatch and certainty of each pair of views: `(n, 3)`."""
+        value, mismatch, certainty = self.readout.measure(self.autoencoder, masked(x), masked(y))
+        return ops.stack([value[:, 0], mismatch, certainty], axis=-1)
 
+    def _search(self, centred: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """The best of the centred reading and those about the points that `centring` finds."""
+        found = self._read(*self._views(x, y, *self.centring(x, y)))
+        readings = ops.concatenate([centred[:, None], ops.reshape(found, (-1, STARTS, 3))], axis=1)
+        costs = readings[..., 1] * np.array([CENTRED_BONUS] + STARTS * [1], "float32") + 1e-4
+        chosen = ops.take(np.eye(1 + STARTS, dtype="float32"), argmax(-costs), axis=0)
+        best = ops.sum(readings * chosen[..., None], axis=1)
         # Another centre that fits as well at another angle leaves the answer in doubt.
-        rival = ops.cos((value - pick(value)) * (np.pi / 180)) < np.cos(np.pi / 18)
-        doubt = ops.sum(ops.where(rival, ops.square(ops.square(pick(cost) / cost)), 0.0), axis=-1)
-        return Reading(pick(value), pick(mismatch)[:, 0], pick(certainty)[:, 0] / (1 + 2 * doubt))
+        rival = ops.cos((readings[..., 0] - best[:, :1]) * RADIANS) < math.cos(10 * RADIANS)
+        closeness = ops.square(ops.square(ops.min(costs, axis=1, keepdims=True) / costs))
+        doubt = ops.sum(ops.where(rival, closeness, 0.0), axis=1, keepdims=True)
+        return ops.concatenate([best[:, :2], best[:, 2:] / (1 + 2 * doubt)], axis=1)
 
     def get_config(self) -> dict[str, Any]:
         centring = keras.saving.serialize_keras_object(self.centring)
@@ -95,3 +122,23 @@ class ShiftEstimator(AnySizeEstimator):
             shift = shift + reading.value * span / self._side
             shift = ops.minimum(ops.maximum(shift, -size / 2), size / 2)
         return reading._replace(value=shift)
+
+
+def _replace_where(
+    flags: Tensor, rows: Tensor, function: Callable[..., Tensor], *others: Tensor
+) -> Tensor:
+    """Replace the flagged rows by `function(rows, *others)`, and spend no time on the rest.
+
+    XLA needs fixed shapes, so it is called on a few at a time.
+    """
+    count = ops.shape(rows)[0]
+    size = (min if isinstance(count, int) else ops.minimum)(count, SEARCHED_AT_ONCE)
+    ranks, slots = ops.cumsum(flags) * flags, ops.cast(ops.arange(size), "float32") + 1
+
+    def step(done: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        chosen = ops.cast(ops.equal(ranks, done + slots[:, None]), "float32")
+        new = function(*(ops.take(z, argmax(chosen), axis=0) for z in (rows, *others)))
+        kept = rows * (1 - ops.sum(chosen, axis=0))[:, None]
+        return done + SEARCHED_AT_ONCE, kept + ops.matmul(ops.transpose(chosen), new)
+
+    return ops.while_loop(lambda done, _: done < ops.sum(flags), step, (ops.zeros(()), rows))[1]

@@ -7,7 +7,8 @@ from keras_gae.tensors import Tensor
 
 SMOOTHING = 1.2  # Pixels.
 THRESHOLD = 0.3  # A pixel is halved where its surroundings have this share of the noise's power.
-QUIET = 0.03  # Corners with less than this share of the image's variance count as plain.
+PLAIN = 0.1  # Corners are plain below this share of the image's variance,
+QUIET = 0.05  # and free of noise if their fine detail has less than this share.
 
 
 def has_plain_background(images: np.ndarray) -> bool:
@@ -16,7 +17,7 @@ def has_plain_background(images: np.ndarray) -> bool:
         return False
     sample = images[:1000].astype("float32")
     corners = sample[:, _corners(*images.shape[1:3]) > 0].reshape(len(sample), -1)
-    return bool(np.mean(corners.var(1) <= QUIET * sample.reshape(len(sample), -1).var(1)) >= 0.98)
+    return bool(np.mean(corners.var(1) <= PLAIN * sample.reshape(len(sample), -1).var(1)) >= 0.9)
 
 
 def quieten(images: Tensor) -> Tensor:

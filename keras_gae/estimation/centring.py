@@ -12,12 +12,13 @@ from keras_gae.estimation.resampling import size_of, view
 from keras_gae.estimation.spectrum import TINY, power, solve
 from keras_gae.tensors import Tensor
 
-REACH = 3  # The coarse filters slide this many of their pixels each way.
+REACH = 4  # The coarse filters slide this many of their pixels each way.
 ANGLES = np.linspace(-np.pi, np.pi, 48, endpoint=False, dtype="float32")
 NEAR = (np.cos(ANGLES[:, None] - ANGLES) > 0.9).astype("float32")  # These belong to one peak.
 REFINEMENTS = 3
 FARTHEST = 0.25  # Of the shorter side.
-STARTS = 2
+STARTS = 3
+DAMPING = 1e-4 * np.eye(3, dtype="float32")
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -40,9 +41,7 @@ class Centring(Fitted):
         """Each argument is filters `(side, side, 2 * components)` and their harmonics."""
         distances = np.subtract.outer(*[np.arange(len(fine[0]))] * 2)
         derivative = (-1.0) ** distances / np.where(distances, distances, np.inf)  # Of a sinc.
-        right, down = (
-            np.einsum(f"ij,{axes}", -derivative, fine[0]) for axes in ("yjc->yic", "jxc->ixc")
-        )
+        right, down = -derivative @ fine[0], np.tensordot(-derivative, fine[0], 1)
         return cls.of(
             [360.0],
             coarse=coarse[0],
@@ -88,20 +87,33 @@ class Centring(Fitted):
         return angle, (q - _turned(p, angle)) * (side / canvas)
 
     def _refine(self, x: Tensor, y: Tensor, angle: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
-        size, width = self.fine.shape[0], self.fine.shape[-1]
         p, q = _points(angle, shift, size_of(x))
-        span = common_span(p, q, size_of(x))
+        size, span = self.fine.shape[0], common_span(p, q, size_of(x))
+        step = solve(*self._linearise(view(x, p, span, size), view(y, q, span, size), angle))
+        step = ops.reshape(step, (-1, STARTS, 3))
+        move = ops.clip(step[..., 1:], -2, 2) * span / (2 * size)
+        p, q = p + move, q - _turned(move, angle)
+        angle = angle + ops.clip(step[..., 0], -0.2, 0.2)
+        return angle, q - _turned(p, angle)
 
-        def respond(images: Tensor, points: Tensor) -> Tensor:
-            pixels = ops.reshape(view(images, points, span, size), (-1, size * size))
-            z = ops.matmul(pixels, ops.reshape(self.fine, (size * size, -1)))
+    def bias(self, x: Tensor, y: Tensor, angle: Tensor) -> Tensor:
+        """By how much the angle between two views would change if their centres were set free."""
+        normal, gradient = self._linearise(x, y, angle)
+        return solve(normal, gradient)[:, 0] - gradient[:, 0] / normal[:, 0, 0]
+
+    def _linearise(self, x: Tensor, y: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        """The normal equations of two views for a change of `(angle, right, down)`."""
+        pixels, width = self.fine.shape[0] ** 2, self.fine.shape[-1]
+
+        def respond(views: Tensor) -> Tensor:
+            z = ops.matmul(ops.reshape(views, (-1, pixels)), ops.reshape(self.fine, (pixels, -1)))
             z = ops.reshape(z, (-1, 3, width))
             return z * ops.rsqrt(ops.sum(ops.square(z[:, :1]), axis=-1, keepdims=True) + TINY)
 
         turn = ops.reshape(angle, (-1, 1, 1))
         phases = turn * self.fine_harmonics
-        a = respond(x, p)
-        b = _cross(ops.concatenate([ops.cos(phases), ops.sin(phases)], axis=-1), respond(y, q))
+        a = respond(x)
+        b = _cross(ops.concatenate([ops.cos(phases), ops.sin(phases)], axis=-1), respond(y))
         real, imaginary = ops.split((a[:, :1] + b[:, :1]) / 2, 2, axis=-1)
         cos, sin = ops.cos(turn), ops.sin(turn)
         # How a - b changes with the angle, and as p moves by half a step and q by the other half.
@@ -113,13 +125,8 @@ class Centring(Fitted):
             ],
             axis=1,
         )
-        normal = ops.matmul(slopes, ops.swapaxes(slopes, 1, 2)) + 1e-4 * np.eye(3, dtype="float32")
-        step = solve(normal, ops.sum(slopes * (b[:, :1] - a[:, :1]), axis=-1))
-        step = ops.reshape(step, (-1, STARTS, 3))
-        move = ops.clip(step[..., 1:], -2, 2) * span / (2 * size)
-        p, q = p + move, q - _turned(move, angle)
-        angle = angle + ops.clip(step[..., 0], -0.2, 0.2)
-        return angle, q - _turned(p, angle)
+        normal = ops.sum(slopes[:, None] * slopes[:, :, None], axis=-1) + DAMPING
+        return normal, ops.sum(slopes * (b[:, :1] - a[:, :1]), axis=-1)
 
 
 def common_span(p: Tensor, q: Tensor, size: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ class Estimator(SavedSafely):
         x, y = inputs
         images.check_counts(x=x, y=y)
         x, y = ops.cast(x, "float32"), ops.cast(y, "float32")
-        return self._report(self._measure(x, y), _varies(x) * _varies(y))
+        return self._report(self._measure(x, y), varies(x) * varies(y))
 
     def _measure(self, x: Tensor, y: Tensor) -> Reading:
         if self.plain_background:
@@ -107,7 +107,7 @@ def copy_model(model: Any) -> Any:
     return twin
 
 
-def _varies(x: Tensor) -> Tensor:
+def varies(x: Tensor) -> Tensor:
     """0 for each blank image, and 1 for the others."""
     axes = images.pixel_axes(x)[:2]
     spread = ops.max(x, axes) - ops.min(x, axes)

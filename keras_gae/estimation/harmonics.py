@@ -11,8 +11,9 @@ from keras_gae.estimation.spectrum import SpectralReadout
 # those frequencies, as the turn in radians that it adds at the largest value.
 LATTICES = {1: (513, 240, 0.25), 2: (65, 40, 0.6)}
 MOST_HARMONIC = 64
-NOISE = 0.01  # The mixtures allow for this variance of white noise, beyond what the pairs show.
+NOISE = 0.02  # The mixtures allow for this variance of white noise, beyond what the pairs show.
 LEAST_RESIDUAL = 5e-4
+EMPHASIS_PRIOR = 3.0  # The precision of the prior on the logarithm of a weight's correction.
 MOST_PAIRS = 4000  # Enough to tell each filter's frequency.
 MARGIN = (
     0.1  # A bounded value is searched for this far beyond the labels, as a share of their span.
@@ -60,11 +61,14 @@ def fit_spectrum(
     useful = clarity >= min(1.0, np.median(clarity))
     used, owners = np.unique(np.compress(useful, owner), return_inverse=True)
     columns = np.hstack(mixing)[:, useful]
+    signal, residual = np.compress(useful, signal), np.compress(useful, residual)
+    turns = (fy @ columns) * (fx @ columns).conj() * signal / (residual * (residual + 2 * signal))
     return SpectralReadout.of(
         periods,
         mixing=np.hstack([columns.real, columns.imag]),
-        signal=np.compress(useful, signal),
-        residual=np.compress(useful, residual),
+        signal=signal,
+        residual=residual,
+        floor=residual / _emphasis(turns, frequencies[used[owners]], values, periods),
         pooling=np.eye(len(used))[owners],
         frequencies=frequencies[used],
         grid=_search_grid(values, periods),
@@ -108,6 +112,37 @@ def _components(
     )
     signal = np.maximum((common - errors) / (2 * gain), 1e-6)
     return vectors / np.sqrt(gain), signal, errors / gain + LEAST_RESIDUAL
+
+
+def _emphasis(
+    turns: np.ndarray, frequencies: np.ndarray, values: np.ndarray, periods: Periods
+) -> np.ndarray:
+    """A factor for each component's weight that lowers the mean error, by Gauss-Newton steps.
+
+    The likelihood takes errors at different frequencies for independent. Those of resampling are
+    not, and can be played off against each other.
+    """
+    left = turns * np.exp(-1j * values @ frequencies.T)
+    speeds = frequencies * extent(values, periods)
+    squares = speeds[:, :, None] * speeds[:, None]
+    logs = np.zeros(len(speeds))
+    for _ in range(5):
+        weighted = left * np.exp(logs)
+        inverse = np.linalg.pinv(np.tensordot(np.abs(weighted), squares, 1), hermitian=True)
+        errors = (inverse @ (weighted.imag @ speeds)[..., None])[..., 0]
+        slopes = (
+            inverse @ speeds.T * (weighted.imag - np.abs(weighted) * (errors @ speeds.T))[:, None]
+        )
+        sizes = np.linalg.norm(errors, axis=1, keepdims=True) + 1e-12
+        robust = (sizes + np.median(sizes)) ** -0.5
+        slopes, errors = (
+            (slopes * robust[..., None]).reshape(-1, len(logs)),
+            (errors * robust).ravel(),
+        )
+        prior = EMPHASIS_PRIOR * np.mean(errors**2) + 1e-30
+        normal = slopes.T @ slopes + 4 * prior * np.eye(len(logs))
+        logs -= np.clip(np.linalg.solve(normal, slopes.T @ errors + prior * logs), -1, 1)
+    return np.exp(logs - logs.mean())
 
 
 def _frequency_error(

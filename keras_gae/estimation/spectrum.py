@@ -27,6 +27,7 @@ class SpectralReadout(Fitted):
     mixing: Tensor  # (factors, 2 * components): real parts, then imaginary parts.
     signal: Tensor  # (components,): variance, in units of that which white pixel noise gives.
     residual: Tensor  # (components,): the variance that does not turn as it should.
+    floor: Tensor  # (components,): the same, raised or lowered to make the least error.
     pooling: Tensor  # (components, frequencies): 1 where a component has that frequency.
     frequencies: Tensor  # (frequencies, d): radians for each unit of the value.
     grid: Tensor  # (points, d): where the search starts.
@@ -43,7 +44,7 @@ class SpectralReadout(Fitted):
         excess = ops.square(ops.sqrt(power(a) + TINY) - ops.sqrt(power(b) + TINY)) - self.residual
         trust = 1 / ops.square(self.residual + ops.mean(self.residual))
         level = ops.relu(ops.sum(excess * trust, axis=-1, keepdims=True) / ops.sum(trust))
-        noise = self.residual + level
+        noise = self.floor + level
         return 2 * self.signal / (noise * (noise + 2 * self.signal))
 
     def spectrum(self, a: Tensor, b: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,230 @@
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from keras import ops
+from scipy import ndimage
+
+import keras_gae
+from keras_gae import calibrate, data, transforms
+from keras_gae.estimation.background import has_plain_background, quieten
+from keras_gae.estimation.fitted import wrap
+from keras_gae.estimation.regression import CodeReadout
+from keras_gae.estimation.spectrum import SpectralReadout, solve
+
+pytestmark = pytest.mark.core
+TURNS = transforms.Rotation()
+
+
+def degrees_off(estimates, truth):
+    return np.abs((estimates - truth + 180) % 360 - 180)
+
+
+def trained(kind):
+    keras.utils.set_random_seed(0)
+    model = kind((16, 16), factors=96, mappings=16)
+    images = np.tile(data.load("digits"), (30, 1, 1))
+    model.fit(data.transformed_pairs(images, TURNS, batch_size=100), epochs=3, verbose=0)
+    return model
+
+
+@pytest.fixture(scope="module")
+def model():
+    return trained(keras_gae.TiedGatedAutoencoder)
+
+
+@pytest.fixture(scope="module")
+def labelled():
+    return data.labelled_pairs(data.load("digits", count=256), TURNS)
+
+
+@pytest.fixture(scope="module")
+def unseen():
+    return data.labelled_pairs(data.load("digits", "test", count=256), TURNS, seed=1)
+
+
+@pytest.fixture(scope="module")
+def estimator(model, labelled):
+    return calibrate(model, *labelled, period=360)
+
+
+def test_angles_are_read_from_the_spectrum(estimator, unseen):
+    x, y, angles = unseen
+    result = estimator.estimate(x, y)
+    assert isinstance(estimator.readout, SpectralReadout)
+    assert result["value"].shape == result["confidence"].shape == (256,)
+    assert degrees_off(result["value"], angles).mean() < 0.5
+    assert -180 <= result["value"].min() <= result["value"].max() < 180
+    assert estimator.period == 360
+
+
+def test_the_pooled_model_is_calibrated_too(labelled, unseen):
+    estimator = calibrate(trained(keras_gae.GatedAutoencoder), *labelled, period=360)
+    assert np.median(degrees_off(estimator.estimate(*unseen[:2])["value"], unseen[2])) < 1.5
+
+
+def test_a_quarter_turn_left_is_plus_ninety_and_swapping_negates(estimator, unseen):
+    x, y, _ = unseen
+    quarter = estimator.estimate(x, np.rot90(x, axes=(1, 2)))["value"]
+    np.testing.assert_allclose(quarter, 90, atol=0.5)
+    forward, backward = estimator.estimate(x, y)["value"], estimator.estimate(y, x)["value"]
+    assert degrees_off(forward, -backward).max() < 1e-3
+
+
+def test_range_and_contrast_do_not_matter(estimator, unseen):
+    x, y = (np.rint(view) for view in unseen[:2])
+    expected = estimator.estimate(x, y)
+    for a, b in [(x.astype("uint16") * 257, y.astype("uint16") * 257), (x * 1e-5, 3 * y - 40)]:
+        result = estimator.estimate(a, b)
+        assert degrees_off(result["value"], expected["value"]).max() < 0.01
+        np.testing.assert_allclose(result["confidence"], expected["confidence"], atol=0.01)
+
+
+def test_unrelated_images_and_a_disc_score_low(estimator, unseen):
+    x, y, _ = unseen
+    related, unrelated = (estimator.estimate(x, z)["confidence"] for z in (y, y[::-1]))
+    assert np.mean(related[:, None] > unrelated) > 0.98
+    assert np.median(related) > 0.9 > 0.2 > np.median(unrelated)
+    radius = np.hypot(*(np.indices((16, 16)) - 7.5))
+    discs = np.clip(np.linspace(3, 7, 256)[:, None, None] - radius, 0, 1)
+    assert estimator.estimate(discs, discs)["confidence"].max() < 0.3
+
+
+def test_a_blank_frame_has_no_confidence_and_leaves_the_others_alone(estimator, unseen):
+    x, y = unseen[0].copy(), unseen[1].copy()
+    before = estimator.estimate(x, y)
+    x[0], y[1], x[2], y[2] = 0, 200.1, 7, 7
+    for key, after in estimator.estimate(x, y).items():
+        np.testing.assert_array_equal(after[:3], 0)
+        np.testing.assert_array_equal(after[3:], before[key][3:])
+
+
+def test_the_code_for_a_value_turns_an_image_by_it(estimator, unseen):
+    x = unseen[0]
+    turned = estimator.autoencoder.transform(x, estimator.code_for(37))
+    expected = ndimage.rotate(x, 37, axes=(1, 2), reshape=False, order=1)
+    assert np.mean((turned - expected) ** 2) < 0.2 * np.mean((x - expected) ** 2)
+    assert estimator.code_for(np.linspace(0, 90, 7)).shape == (7, 16)
+    with pytest.raises(ValueError, match=r"Received: shape=\(2, 2\)"):
+        estimator.code_for([[1, 2], [3, 4]])
+
+
+def test_values_that_no_frequency_explains_are_regressed_on_the_code(model, labelled, unseen):
+    def strange(angles):
+        return np.column_stack([5 + np.cos(np.deg2rad(angles)), angles + 90, np.abs(angles)])
+
+    estimator = calibrate(model, *labelled[:2], strange(labelled[2]), period=(None, 360, None))
+    x, y, angles = unseen
+    result = estimator.estimate(x, y)
+    assert isinstance(estimator.readout, CodeReadout)
+    assert (np.median(degrees_off(result["value"], strange(angles)), axis=0) < [0.05, 3, 3]).all()
+    unrelated = estimator.estimate(x, y[::-1])["confidence"]
+    assert np.mean(result["confidence"][:, None] > unrelated) > 0.9
+
+
+def test_a_bounded_value_in_any_unit(model):
+    images, tilt = data.load("digits", count=512), transforms.Rotation(-40, 40)
+    x, y, angles = data.labelled_pairs(images, tilt)
+    estimator = calibrate(model, x[:256], y[:256], np.deg2rad(angles[:256]))
+    radians = estimator.estimate(x[256:], y[256:])["value"]
+    assert estimator.period is None
+    assert np.abs(np.rad2deg(radians) - angles[256:]).mean() < 0.6
+
+
+def test_shifts_are_read_exactly_from_fourier_filters():
+    rng, size = np.random.default_rng(0), 12
+    down, right = np.indices((size, size)).reshape(2, -1)
+    waves = np.array([(u, v) for u in range(1, 4) for v in range(-3, 4)]) * 2 * np.pi / size
+    phases = waves @ [right, down]
+    model = keras_gae.TiedGatedAutoencoder((size, size), 2 * len(waves), 4)
+    model.factor.kernels[0].assign(np.vstack([np.cos(phases), np.sin(phases)]).T)
+    shifts, starts = rng.uniform(-2, 2, (512, 2)), rng.uniform(0, 7, (512, len(waves), 1))
+    x, y = (
+        np.cos(phases + starts - (moved @ waves.T)[..., None]).sum(1).reshape(-1, size, size)
+        for moved in (0 * shifts, shifts)
+    )
+    estimator = calibrate(model, x[:256], y[:256], shifts[:256])
+    np.testing.assert_allclose(
+        estimator.estimate(x[256:], y[256:])["value"], shifts[256:], atol=0.01
+    )
+
+
+def test_random_labels_earn_no_confidence(model, labelled, unseen):
+    estimator = calibrate(model, *labelled[:2], labelled[2][::-1], period=360)
+    assert np.median(estimator.estimate(*unseen[:2])["confidence"]) < 0.3
+
+
+def test_the_model_is_copied(model, estimator):
+    assert not {id(w) for w in model.weights} & {id(w) for w in estimator.weights}
+    np.testing.assert_array_equal(model.filters, estimator.autoencoder.filters)
+
+
+def test_a_fresh_process_loads_it(estimator, unseen, tmp_path):
+    estimator.save(tmp_path / "estimator.keras")
+    np.save(tmp_path / "pairs.npy", unseen[:2])
+    script = (
+        "import keras, keras_gae, numpy as np, sys, warnings; warnings.simplefilter('error');"
+        "model = keras.saving.load_model(sys.argv[1] + '/estimator.keras');"
+        "np.savez(sys.argv[1] + '/out', **model(list(np.load(sys.argv[1] + '/pairs.npy'))))"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    for key, expected in estimator.estimate(*unseen[:2]).items():
+        np.testing.assert_allclose(np.load(tmp_path / "out.npz")[key], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("values", "period", "message"),
+    [
+        (np.zeros(256), None, "two different values"),
+        (np.arange(255), None, "same number of rows"),
+        (np.full(256, np.nan), None, "NaN"),
+        (np.zeros((256, 2, 2)), None, r"\(n,\) or \(n, d\)"),
+        (np.arange(256), 0, "positive"),
+        (np.arange(256), "360", "positive"),
+        (np.arange(256), (360, None), "each of the 1 columns"),
+    ],
+)
+def test_bad_labels_are_refused(model, labelled, values, period, message):
+    with pytest.raises(ValueError, match=message):
+        calibrate(model, *labelled[:2], values, period)
+
+
+def test_other_mistakes_are_named(model, estimator, labelled):
+    with pytest.raises(ValueError, match="at least 5 pairs"):
+        calibrate(model, *(part[:4] for part in labelled))
+    with pytest.raises(TypeError, match="autoencoder"):
+        calibrate(estimator, *labelled)
+    with pytest.raises(ValueError, match=r"\(n, 16, 16\)"):
+        estimator.estimate(labelled[0][0], labelled[1][0])
+
+
+def test_only_noise_on_a_plain_background_is_quietened():
+    objects = np.pad(data.load("digits", count=50), [(0, 0), (4, 4), (4, 4)]).astype("float32")
+    assert has_plain_background(objects)
+    assert not has_plain_background(data.load("textures", count=50))
+    np.testing.assert_allclose(ops.convert_to_numpy(quieten(objects)), objects, atol=1e-3)
+    noise = np.random.default_rng(0).normal(0, 50, objects.shape).astype("float32")
+    left = ops.convert_to_numpy(quieten(objects + noise)) - objects
+    assert left.std() < 0.6 * noise.std()
+
+
+@given(st.floats(-1e4, 1e4), st.floats(0.5, 400))
+def test_wrapping_moves_by_whole_periods(value, period):
+    wrapped, kept = wrap(np.array([value, value]), [period, None], np)
+    assert kept == value
+    assert abs(wrapped) <= period / 2 + 1e-3
+    assert abs((value - wrapped) / period - round((value - wrapped) / period)) < 1e-2
+
+
+@given(st.integers(1, 4), st.integers(0, 1000))
+def test_solve_agrees_with_numpy(size, seed):
+    rng = np.random.default_rng(seed)
+    roots, vectors = rng.normal(size=(3, size, 9)), rng.normal(size=(3, size))
+    matrices = roots @ roots.swapaxes(1, 2) + np.eye(size)
+    result = solve(*(ops.convert_to_tensor(z, "float32") for z in (matrices, vectors)))
+    expected = np.linalg.solve(matrices, vectors[..., None])[..., 0]
+    np.testing.assert_allclose(ops.convert_to_numpy(result), expected, atol=2e-3)
