@@ -1,10 +1,11 @@
 """What the benchmarks share: MNIST, and running a measurement in a process of its own."""
 
+import itertools
 import multiprocessing
 import os
 import resource
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ def mnist(split: str = "train") -> np.ndarray:
     return data.load("mnist", split, files=Path(folder, "mnist") if folder else None)
 
 
-def peak_megabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def peak_megabytes(usage: Any = None) -> float:
+    peak = (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss
     return peak / (1e6 if sys.platform == "darwin" else 1e3)
 
 
@@ -31,7 +32,7 @@ def alone(function: Callable[..., Any], *args: Any) -> Any:
         return pool.submit(function, *args).result()
 
 
-def table(header: list[str], rows: list[list[Any]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
+def table(header: list[str], rows: Iterable[list[Any]]) -> None:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)
     print()

@@ -22,7 +22,9 @@ SIZES = [(28, 512, 500), (28, 512, 100), (13, 400, 100), (64, 1024, 250)]  # Sid
 PAPER_ERROR = 0.954
 
 
-def train(name: str, images: np.ndarray, epochs: int, seed: int, **options: Any) -> tuple[Any, float]:
+def train(
+    name: str, images: np.ndarray, epochs: int, seed: int, **options: Any
+) -> tuple[Any, float]:
     keras.utils.set_random_seed(seed)
     start = time.perf_counter()
     model = MODELS[name]((28, 28), **options)
@@ -70,7 +72,7 @@ def product_rate(pixels: int, factors: int, batch: int) -> float:
 
 
 def speed() -> None:
-    """Pairs a second, making them included. The contenders take turns, as a machine's speed drifts."""
+    """Pairs a second, making them included. They take turns, as a machine's speed drifts."""
     rows = []
     for side, factors, batch in SIZES:
         images = mnist() if side == 28 else data.load("dots", size=side, count=200 * batch)
@@ -85,7 +87,9 @@ def speed() -> None:
         baseline, *ours = (statistics.median(rate) for rate in rates.values())
         share = ours[0] / product_rate(side**2, factors, batch)
         cells = [f"{rate:,.0f} ({rate / baseline:.1f}×)" for rate in ours]
-        rows.append([f"{side**2} / {factors} / {batch}", f"{baseline:,.0f}", *cells, f"{share:.0%}"])
+        rows.append(
+            [f"{side**2} / {factors} / {batch}", f"{baseline:,.0f}", *cells, f"{share:.0%}"]
+        )
     table(["Pixels / factors / batch", "Baseline", "Tied", "Pooled", "Tied, of the bound"], rows)
 
 

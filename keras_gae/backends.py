@@ -71,7 +71,7 @@ def after_train_step(
 
 
 def jit(layer: keras.Layer, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function of tensors with XLA. It reads the layer's weights as they are when called."""
+    """Compile a function of tensors with XLA. Each call reads the layer's current weights."""
     if on_tensorflow():
         import tensorflow as tf
 

@@ -51,6 +51,6 @@ def _times(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _transposed(matrix: Tensor) -> Tensor:
-    """Transposed in memory. XLA would fold a plain transpose into a product that runs in float32."""
+    """Transposed in memory. XLA would fold a plain transpose into a float32 product."""
     half = matrix.shape[1] // 2
     return ops.concatenate([ops.transpose(matrix[:, :half]), ops.transpose(matrix[:, half:])])

@@ -148,6 +148,14 @@ def test_schedules_span_the_first_fit_and_then_stay():
     assert model.reconstruction_error(X, Y).mean() < 0.99 * before
 
 
+def test_a_stream_of_unknown_length_fills_every_epoch(fresh):
+    stream, model = dataset((X, Y)).filter(lambda x, y: True), fresh()
+    with pytest.raises(ValueError, match="steps_per_epoch"):
+        model.fit(stream, **QUIET)
+    model.fit(stream, steps_per_epoch=3, epochs=3, **QUIET)
+    assert model.optimizer.iterations.numpy() == 9
+
+
 def test_the_validation_loss_depends_on_no_schedule(fresh):
     model = fresh()
     losses = set()

@@ -70,7 +70,7 @@ def prepare(
 ) -> tuple[Any, Any, Any]:
     """Before the loop: check what can be checked, and give Keras a form that it reads whole.
 
-    With `repeat`, an iterable that Keras could pass over only once begins again when it ends.
+    With `repeat`, a stream whose end Keras cannot foresee begins again when it gets there.
     """
     if sample_weight is not None:
         sample_weight = as_array(sample_weight, "sample_weight").astype("float32")
@@ -120,6 +120,8 @@ def _as_stream(batches: Any, repeat: bool) -> Any:
     count = batch_count(batches)
     if count == 0:
         raise ValueError("The input is empty: it holds no data.")
+    if repeat and count is None and _is_dataset(batches) and hasattr(batches, "repeat"):
+        return batches.repeat()
     if _is_dataset(batches) or isinstance(batches, keras.utils.PyDataset):
         return batches
     if isinstance(batches, Sequence):

@@ -196,7 +196,7 @@ class GatedNetwork(SavedSafely):
 
     @property
     def filters(self) -> np.ndarray:
-        """`(banks, factors, *image_shape)`. Filter i of a bank pairs with filter i + factors / 2."""
+        """`(banks, factors, *image_shape)`. In a bank, filter i pairs with i + factors / 2."""
         banks = ops.convert_to_numpy(
             self._in_halves(ops.stack([k.value for k in self.factor.kernels]))
         )

@@ -15,7 +15,7 @@ from keras_gae.schedules import Ramp
 def lattner_grachten() -> dict[str, Any]:
     """Their section 4.2."""
     return {
-        "cir": CIR(weight=Ramp(0.0, 1.0), k=Ramp(1, 10), exact=True),
+        "cir": CIR(weight=Ramp(0.0, 1.0), k=Ramp(1, 10), exact=True, pool_size=2000),
         "masking": 0.5,
         "directions": "both",
         "pixel_reduction": "sum",

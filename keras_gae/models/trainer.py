@@ -3,52 +3,21 @@
 import contextlib
 import inspect
 import math
-import random
 import types
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
-from keras_gae import backends, randomness
+from keras_gae import backends
 from keras_gae.images import Shape, per_row, pixel_axes
 from keras_gae.models import feeding
+from keras_gae.models.clock import Clock, Pacer
+from keras_gae.models.grouping import steps_per_execution
 from keras_gae.optimizers import CosineAdam
 from keras_gae.tensors import Tensor
-
-GROUP = 10  # Steps per execution, unless `compile` says otherwise.
-UNPLANNED_STEPS = 4000  # The length of the schedules in a loop that never states its own.
-
-
-class Clock(keras.Layer):
-    """Where training stands. These are weights, so checkpoints and saved models keep them."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.step = self._counter("step", 0)
-        self.length = self._counter("length", UNPLANNED_STEPS)
-        self.seed = self._counter("seed", random.getrandbits(31))
-        self.broken_pairs = self._counter("broken_pairs", 0, aggregation="sum")
-        self.built = True
-
-    def _counter(self, name: str, value: int, aggregation: str = "only_first_replica") -> Any:
-        start = keras.initializers.Constant(value)
-        return self.add_weight(
-            (), start, "int32", trainable=False, aggregation=aggregation, name=name
-        )
-
-    @property
-    def progress(self) -> Tensor:
-        """From 0 at the first step to 1 at the last, and 1 ever after."""
-        left = ops.cast(ops.maximum(self.length - 1 - self.step, 0), "float32")
-        return 1 - left / ops.cast(ops.maximum(self.length - 1, 1), "float32")
-
-    def key(self, stream: int) -> Tensor:
-        """A random key that belongs to this step and this use."""
-        return randomness.fold(randomness.fold(self.seed, self.step), stream)
 
 
 class PairTrainer(keras.Model):
@@ -147,24 +116,15 @@ class PairTrainer(keras.Model):
                 self.image_shape, options["validation_data"], options.get("validation_steps")
             )
         callbacks = options.get("callbacks") or []
-        options["callbacks"] = [_Pacer(), *keras.tree.flatten(callbacks)]
+        options["callbacks"] = [Pacer(), *keras.tree.flatten(callbacks)]
         with _no_shuffle_warning(), self._grouped_steps(options):
             return super().fit(**options)
 
     @contextlib.contextmanager
     def _grouped_steps(self, options: dict[str, Any]) -> Iterator[None]:
-        """Run steps in groups, which saves time in Python, if nothing can tell the difference."""
         chosen = self.steps_per_execution
-        limits = [options.get(name) or 0 for name in ("steps_per_epoch", "validation_steps")]
-        if (
-            self._may_group
-            and backends.on_tensorflow()  # JAX runs ahead of Python by itself.
-            and self.jit_compile
-            and not any(limit % GROUP for limit in limits)
-            and not any(map(_watches_batches, options["callbacks"]))
-            and _steps_in(options) >= 5 * GROUP
-        ):
-            self.steps_per_execution = GROUP
+        if self._may_group and self.jit_compile:
+            self.steps_per_execution = steps_per_execution(options)
         try:
             yield
         finally:
@@ -182,51 +142,6 @@ class PairTrainer(keras.Model):
         """As `keras.Model.predict`: the codes of `[x, y]`, or of batches of pairs."""
         x, y, _ = feeding.prepare(self.image_shape, x)
         return super().predict(x if y is None else [x, y], *args, **kwargs)
-
-
-class _Pacer(keras.callbacks.Callback):
-    """Plans the schedules at the first epoch, by when `BackupAndRestore` has done its part."""
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        self._planned = False
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self.model._begin_epoch()
-        self.model.clock.broken_pairs.assign(0)
-        if self._planned:
-            return
-        self._planned = True
-        if self.params["steps"]:
-            self.model.plan_training((self.params["epochs"] - epoch) * self.params["steps"])
-        elif self.model.clock.step.numpy() == 0:
-            raise ValueError(
-                "The schedules are spread over the first `fit`, but the length of this input is "
-                "unknown. Pass `steps_per_epoch`."
-            )
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if count := int(self.model.clock.broken_pairs.numpy()):
-            raise ValueError(
-                f"{count} pairs of epoch {epoch + 1} hold NaN or infinite values. "
-                "They were left out, and the model's weights are unharmed."
-            )
-
-
-def _watches_batches(callback: keras.callbacks.Callback) -> bool:
-    hooks = [name for name in vars(keras.callbacks.Callback) if "batch_" in name]
-    return any(
-        getattr(getattr(callback, name), "__func__", None)
-        is not getattr(keras.callbacks.Callback, name)
-        for name in hooks
-    )
-
-
-def _steps_in(options: dict[str, Any]) -> int:
-    """Roughly how many steps an epoch has."""
-    x = keras.tree.flatten(options["x"])[0]
-    if isinstance(x, np.ndarray):
-        return options.get("steps_per_epoch") or len(x) // (options.get("batch_size") or 32)
-    return options.get("steps_per_epoch") or feeding.batch_count(x) or 0
 
 
 def _is_finite(rows: Tensor) -> Tensor:

@@ -1,0 +1,40 @@
+"""Running several steps in one call, which saves time in Python."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_gae import backends
+from keras_gae.models import feeding
+
+GROUP = 10
+
+
+def steps_per_execution(options: dict[str, Any]) -> int:
+    """For these arguments of `fit`: a group of steps, if nothing can tell the difference."""
+    limits = [options.get(name) or 0 for name in ("steps_per_epoch", "validation_steps")]
+    unnoticed = (
+        not any(limit % GROUP for limit in limits)  # Keras would run on to the end of the group.
+        and not any(map(_watches_batches, options["callbacks"]))
+        and _steps_in(options) >= 5 * GROUP
+    )
+    # JAX runs ahead of Python by itself.
+    return GROUP if unnoticed and backends.on_tensorflow() else 1
+
+
+def _watches_batches(callback: keras.callbacks.Callback) -> bool:
+    hooks = [name for name in vars(keras.callbacks.Callback) if "batch_" in name]
+    return any(
+        getattr(getattr(callback, name), "__func__", None)
+        is not getattr(keras.callbacks.Callback, name)
+        for name in hooks
+    )
+
+
+def _steps_in(options: dict[str, Any]) -> int:
+    """Roughly how many steps an epoch has."""
+    x = keras.tree.flatten(options["x"])[0]
+    if isinstance(x, np.ndarray):
+        return options.get("steps_per_epoch") or len(x) // (options.get("batch_size") or 32)
+    return options.get("steps_per_epoch") or feeding.batch_count(x) or 0
