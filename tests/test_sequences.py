@@ -20,9 +20,10 @@ def model():
     return keras_gae.GatedAutoencoder((5, 5), 8, 3, filter_initializer="lecun_normal")
 
 
-def test_the_loss_feeds_each_prediction_back_in(model):
+@pytest.mark.parametrize("views", [2, 4])
+def test_the_loss_feeds_each_prediction_back_in(model, views):
     equations = reference.LattnerGrachten(model)
-    x, y, *later = CLIPS.swapaxes(0, 1)
+    x, y, *later = CLIPS[:, :views].swapaxes(0, 1)
     codes = equations.codes(x, y)
     gates = codes @ equations.w.T @ equations.p
     frame, forward = reference.standardize(x), []
@@ -30,7 +31,7 @@ def test_the_loss_feeds_each_prediction_back_in(model):
         frame = (gates * (frame @ equations.u)) @ equations.v.T
         forward.append(np.mean((frame - reference.standardize(target)) ** 2))
     backward = np.mean(equations.residuals(x, y, codes)[1] ** 2)
-    loss = model.evaluate({"frames": CLIPS}, verbose=0)
+    loss = model.evaluate({"frames": CLIPS[:, :views]}, verbose=0)
     assert loss == pytest.approx(np.mean(forward) + backward, rel=1e-4)
 
 
@@ -45,8 +46,9 @@ def test_warps_and_frames_are_the_same_sequences(model):
     np.testing.assert_allclose(*losses, rtol=1e-5)
 
 
-def test_a_sequences_code_is_that_of_its_first_pair(model):
-    codes = model.predict({"frames": CLIPS}, verbose=0)
+@pytest.mark.parametrize("views", [2, 4])
+def test_a_sequences_code_is_that_of_its_first_pair(model, views):
+    codes = model.predict({"frames": CLIPS[:, :views]}, verbose=0)
     np.testing.assert_allclose(codes, model.encode(CLIPS[:, 0], CLIPS[:, 1]), atol=1e-5)
 
 

@@ -59,6 +59,25 @@ def _unstack(views: Tensor) -> list[Tensor]:
     return ops.unstack(views, views.shape[1], axis=1)
 
 
+def view_counts(specs: Any) -> tuple[Any, ...]:
+    """How many views the sequences have, in a batch or in its description."""
+    leaves = keras.tree.flatten_with_path(specs)
+    return tuple(tuple(getattr(z, "shape", ()))[1:2] for path, z in leaves if _holds_views(path))
+
+
+def first_pair(batch: Any) -> Any:
+    """The batch without the frames that follow y."""
+    leaves = keras.tree.flatten_with_path(batch)
+    kept = [
+        ops.stack([z[:, 0], z[:, 1]], axis=1) if _holds_views(path) else z for path, z in leaves
+    ]
+    return keras.tree.pack_sequence_as(batch, kept)
+
+
+def _holds_views(path: Sequence[Any]) -> bool:
+    return "warps" in path or "frames" in path
+
+
 def pixels_of(batch: Any) -> list[Tensor]:
     """The tensors of a batch, but for its warps."""
     leaves = keras.tree.flatten_with_path(batch)

@@ -107,7 +107,7 @@ class GatedNetwork(SavedSafely):
             factors = self.factor(image, bank=1 if inverse else 0, training=training)
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
-        x, y, *_ = inputs
+        x, y, *_ = inputs  # Later frames are for the loss alone.
         images.check_counts(x=x, y=y)
         fx, fy = self.factor([self._normalize(x)[0], self._normalize(y)[0]])
         return self.mapping(self._relate(fx, fy))

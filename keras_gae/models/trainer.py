@@ -1,6 +1,8 @@
 """`compile`, `fit`, `evaluate` and `predict` for a model of pairs that trains on schedules."""
 
+import collections
 import contextlib
+import functools
 import inspect
 import math
 import types
@@ -76,6 +78,14 @@ class PairTrainer(keras.Model):
         if isinstance(self.optimizer, CosineAdam):
             self.optimizer.plan(steps, later=step >= length)
 
+    def _make_function(self, *args: Any, **kwargs: Any) -> Any:
+        """A step for each number of views: asked to trace one again, TensorFlow frees that axis."""
+        make = functools.partial(super()._make_function, *args, **kwargs)
+        if not backends.on_tensorflow():
+            return make()
+        steps: dict[Any, Any] = collections.defaultdict(make)
+        return lambda data: steps[feeding.view_counts(getattr(data, "element_spec", ()))](data)
+
     def train_step(self, *args: Any) -> Any:
         *state, batch = args  # JAX passes its state first.
         views, weights = feeding.unpack(batch, self.image_shape)
@@ -100,7 +110,7 @@ class PairTrainer(keras.Model):
         return super().test_step(*args[:-1], (views, None, weights))
 
     def predict_step(self, *args: Any) -> Any:
-        views, _ = feeding.unpack(args[-1], self.image_shape)
+        views, _ = feeding.unpack(feeding.first_pair(args[-1]), self.image_shape)
         return super().predict_step(*args[:-1], (views,))
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
