@@ -25,23 +25,44 @@ class Recipe:
 def _table_1() -> dict[str, Recipe]:
     """Lattner & Grachten's models as published, their architecture as we train it, and ours."""
     published = partial(GatedAutoencoder.lattner_grachten, factors=512)
-    stepwise = CIR(Ramp(0.0, 1.0, stairs=4), Ramp(1, 10, stairs=4), exact=True)
     with_cir = {}
     for data in ("r20", "r1"):
-        with_cir[f"{data}-paper"] = Recipe(data, published, 200, 250)
-        with_cir[f"{data}-pooled"] = Recipe(data, GatedAutoencoder, 100, 250)
-        with_cir[f"{data}-tied"] = Recipe(data, TiedGatedAutoencoder, 100, 250)
-    with_cir["norb-paper"] = Recipe("norb", partial(published, cir=stepwise), 1000, 270)
-    with_cir["norb-pooled"] = Recipe("norb", GatedAutoencoder, 500, 270)
-    with_cir["norb-tied"] = Recipe("norb", TiedGatedAutoencoder, 500, 270)
-    with_cir["norb-extra-tied"] = Recipe("norb-extra", TiedGatedAutoencoder, 10, 270)
+        with_cir[f"{data}-paper"] = Recipe(data, published, 25, 250)
+        with_cir[f"{data}-pooled"] = Recipe(data, GatedAutoencoder, 20, 250)
+        with_cir[f"{data}-tied"] = Recipe(data, TiedGatedAutoencoder, 20, 250)
+
+    # NORB has three transformations, so a pair has many true neighbours and a short code will do.
+    stepwise = CIR(
+        Ramp(0.0, 1.0, end=0.8, stairs=4),
+        Ramp(1, 10, end=0.8, stairs=4),
+        exact=True,
+        pool_size=2000,
+    )
+    pooled = partial(
+        GatedAutoencoder, mappings=16, cir=CIR(Ramp(0.0, 0.9, end=0.7), Ramp(1, 30, end=0.7))
+    )
+    tied = partial(
+        TiedGatedAutoencoder,
+        factors=256,
+        mappings=4,
+        cir=CIR(Ramp(0.0, 1.0, end=0.5), Ramp(1, 40, end=0.5)),
+    )
+    few_views = partial(
+        tied,
+        cir=CIR(Ramp(0.0, 1.0, start=0.1, end=0.5), Ramp(5, 80, start=0.1, end=0.7)),
+        masking=Ramp(0.5, 0.0, start=0.5, end=0.9),
+    )
+    with_cir["norb-paper"] = Recipe("norb", partial(published, cir=stepwise), 150, 270)
+    with_cir["norb-pooled"] = Recipe("norb", pooled, 125, 270)
+    with_cir["norb-tied"] = Recipe("norb", few_views, 100, 270)
+    with_cir["norb-extra-tied"] = Recipe("norb-extra", tied, 3, 270)
 
     recipes = {}
     for name, recipe in with_cir.items():
-        without = dataclasses.replace(recipe, build=partial(recipe.build, cir=None))
         for seed in SEEDS if name.endswith("tied") else SEEDS[:1]:
             recipes[f"{name}-cir-{seed}"] = dataclasses.replace(recipe, seed=seed)
-            recipes[f"{name}-plain-{seed}"] = dataclasses.replace(without, seed=seed)
+        without = partial(recipe.build, cir=None)
+        recipes[f"{name}-plain-0"] = dataclasses.replace(recipe, build=without)
     return recipes
 
 

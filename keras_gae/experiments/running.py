@@ -16,7 +16,6 @@ from keras_gae.experiments.recipes import Recipe
 from keras_gae.experiments.task import Sources
 
 TASKS = {"r20": objects.digits, "r1": objects.digits, "norb": objects.toys, "dots": dots.dots}
-MOST_STEPS_PER_EXECUTION = 50
 QUICK_EPOCHS = 2
 
 
@@ -38,10 +37,6 @@ def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
     task = TASKS[recipe.data.partition("-")[0]](recipe, sources)
     keras.utils.set_random_seed(recipe.seed)
     model = recipe.build(task.image_shape)
-    steps = len(task.batches)
-    if not sources.quick:
-        together = max(n for n in range(1, MOST_STEPS_PER_EXECUTION + 1) if steps % n == 0)
-        model.compile(steps_per_execution=together)
     start = time.perf_counter()
     curve: list[dict[str, float]] = []
     track = task.track
