@@ -10,6 +10,7 @@ from keras import ops
 from keras_gae import images
 from keras_gae.batching import Batched
 from keras_gae.estimation.any_size import as_frames
+from keras_gae.estimation.estimator import copy_model
 from keras_gae.estimation.resampling import grey
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 from keras_gae.saving import SavedSafely
@@ -50,7 +51,8 @@ def standard_frames(inputs: Sequence[Tensor]) -> Tensor:
     return images.standardize(ops.concatenate([grey(x), grey(y)]))[0]
 
 
-def check_filters(autoencoder: Any) -> None:
+def own_filters(autoencoder: Any) -> Any:
+    """A copy of the model, if it can measure movement."""
     if not isinstance(autoencoder, ConvolutionalGatedAutoencoder):
         raise TypeError(
             f"Expected a `ConvolutionalGatedAutoencoder`. Received: {type(autoencoder).__name__}"
@@ -60,3 +62,4 @@ def check_filters(autoencoder: Any) -> None:
             "Movement is measured in grey, so the autoencoder must have one channel. "
             f"Received: image_shape={autoencoder.image_shape}"
         )
+    return copy_model(autoencoder)

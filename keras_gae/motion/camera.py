@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_gae import backends, images
+from keras_gae.batching import Batched
 from keras_gae.motion import planes, similarity
 from keras_gae.motion.base import FrameEstimator
 from keras_gae.motion.field import MotionEstimator
@@ -49,7 +50,7 @@ class CameraEstimator(FrameEstimator):
         if not isinstance(motion, MotionEstimator):
             raise TypeError(f"Expected a `MotionEstimator`. Received: {type(motion).__name__}")
         super().__init__(**kwargs)
-        self.motion = motion
+        self.motion, self._from_field = motion, Batched(self, _fit)
 
     @property
     def autoencoder(self) -> Any:
@@ -57,13 +58,20 @@ class CameraEstimator(FrameEstimator):
 
     def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         field = self.motion(inputs)
-        pose, confidence = fit_camera(field["value"], field["confidence"])
-        scale = ops.sqrt(ops.square(1 + pose[:, 0]) + ops.square(pose[:, 1]))
-        value = ops.stack([similarity.degrees(pose), scale, pose[:, 2], pose[:, 3]], axis=-1)
-        return {"value": value, "confidence": confidence}
+        return _fit(field["value"], field["confidence"])
+
+    def from_field(self, field: dict[str, Any]) -> dict[str, np.ndarray]:
+        """As `estimate`, from the result that a `MotionEstimator` has already given."""
+        value, confidence = (images.as_array(field[key], key) for key in ("value", "confidence"))
+        if confidence.ndim != 3 or value.shape != (*confidence.shape, 2):
+            raise ValueError(
+                "Expected a value of (n, height, width, 2) and a confidence of (n, height, width). "
+                f"Received: shapes {value.shape} and {confidence.shape}"
+            )
+        return self._from_field(value, confidence)
 
 
-def fit_camera(field: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
+def _fit(field: Tensor, confidence: Tensor) -> dict[str, Tensor]:
     """Take the best of many poses through two points, and refit it to the points that agree."""
     across, along = planes.centre(confidence)
     rows, columns = (np.indices((POINTS, POINTS), "float32") + 0.5) * (2 / POINTS) - 1
@@ -90,10 +98,12 @@ def fit_camera(field: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
         return similarity.fit(Evidence(weight, 0 * weight, weight, weight * u, weight * v), x, y)
 
     pose = ops.fori_loop(0, STEPS, refit, pose)
+    scale = ops.sqrt(ops.square(1 + pose[:, 0]) + ops.square(pose[:, 1]))
+    value = ops.stack([similarity.degrees(pose), scale, pose[:, 2], pose[:, 3]], axis=-1)
     # Frames that have nothing in common still match by chance in a few places.
     agreeing = ops.mean(support(pose), axis=(1, 2))
     share = agreeing / (ops.mean(trust, axis=(1, 2)) + 1e-12)
-    return pose, ops.tanh(20 * agreeing) * ops.clip(1.5 * share, 0.0, 1.0)
+    return {"value": value, "confidence": ops.tanh(20 * agreeing) * ops.clip(1.5 * share, 0.0, 1.0)}
 
 
 def _through_two_points(*grids: Tensor) -> Tensor:

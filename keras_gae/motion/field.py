@@ -6,9 +6,10 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae.layers.sliding_factor import whole_cells
 from keras_gae.motion import planes
-from keras_gae.motion.base import FrameEstimator, check_filters, standard_frames
-from keras_gae.motion.phases import Evidence, PhaseReader
+from keras_gae.motion.base import FrameEstimator, own_filters, standard_frames
+from keras_gae.motion.phases import PhaseReader
 from keras_gae.motion.smoothing import relax
 from keras_gae.tensors import Tensor
 
@@ -26,8 +27,7 @@ class MotionEstimator(FrameEstimator):
     `"confidence"`, `(n, height, width)`: low where there is nothing to follow, or nothing matches.
 
     Args:
-        autoencoder: A grey `ConvolutionalGatedAutoencoder`, trained on small movements. It is not
-            copied: training it further changes the estimates.
+        autoencoder: A grey `ConvolutionalGatedAutoencoder`, trained on small movements. It is copied.
 
     Example:
         >>> import numpy as np
@@ -41,9 +41,9 @@ class MotionEstimator(FrameEstimator):
     parts = ("autoencoder",)
 
     def __init__(self, autoencoder: Any, **kwargs: Any) -> None:
-        check_filters(autoencoder)
         super().__init__(**kwargs)
-        self.autoencoder, self._reader = autoencoder, PhaseReader(autoencoder)
+        self.autoencoder = own_filters(autoencoder)
+        self._reader = PhaseReader(self.autoencoder)
 
     def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         frames, bands = standard_frames(inputs), []
@@ -59,15 +59,15 @@ class MotionEstimator(FrameEstimator):
                 field = ops.stack([ops.zeros_like(cells)] * 2)
             else:
                 field = 2 * planes.enlarge(field, 2, *ops.shape(cells)[1:])
-            field, evidence, agreement = self._follow(x, y, field, level)
+            field, agreement = self._follow(x, y, field, level)
 
         field = planes.enlarge(field, stride, height, width)
-        confidence = planes.enlarge(_confidence(evidence, agreement), stride, height, width)
+        confidence = planes.enlarge(
+            _confidence(bands[0][0], agreement, stride), stride, height, width
+        )
         return {"value": ops.stack([field[0], field[1]], axis=-1), "confidence": confidence}
 
-    def _follow(
-        self, x: Tensor, y: Tensor, field: Tensor, level: int
-    ) -> tuple[Tensor, Evidence, Tensor]:
+    def _follow(self, x: Tensor, y: Tensor, field: Tensor, level: int) -> tuple[Tensor, Tensor]:
         """Improve a field, `(2, n, rows, columns)`, on one level: warp, compare, smooth, repeat."""
         (right, down), frequencies = planes.positions(x), self._reader.frequencies()
         warps = WARPS + level
@@ -79,13 +79,16 @@ class MotionEstimator(FrameEstimator):
             )
             left = ops.cast(warps - 1 - done, "float32")
             stiffness = STIFFNESS * COARSER**level * ops.power(EARLIER, left)
-            return relax(state[0], evidence, stiffness), evidence, agreement
+            return relax(state[0], evidence, stiffness), agreement
 
-        return ops.fori_loop(0, warps, warp, (field, Evidence(*[field[0]] * 5), field[0]))
+        return ops.fori_loop(0, warps, warp, (field, field[0]))
 
 
-def _confidence(evidence: Evidence, agreement: Tensor) -> Tensor:
-    """High where the patches around a position agree, and fix its movement in both directions."""
-    xx, xy, yy, agreement = ops.unstack(planes.blur(ops.stack([*evidence[:3], agreement])), 4)
-    roundness = 4 * (xx * yy - xy * xy) / (ops.square(xx + yy) + 1e-12)
-    return ops.clip(2 * roundness - 0.5, 0.0, 1.0) * ops.clip(agreement, 0.0, 1.0) ** 4
+def _confidence(x: Tensor, agreement: Tensor, stride: int) -> Tensor:
+    """High where the patches around a position agree, and are more than one straight edge."""
+    left, right, above, below = planes.neighbours(x)
+    dx, dy = right - left, below - above
+    cells = (planes.shrink(whole_cells(z, stride), stride) for z in (dx * dx, dx * dy, dy * dy))
+    xx, xy, yy, agreement = ops.unstack(planes.blur(ops.stack([*cells, agreement])), 4)
+    roundness = 4 * (xx * yy - xy * xy) / (ops.square(xx + yy) + 1e-24)
+    return ops.clip(4 * roundness, 0.0, 1.0) * ops.clip(agreement, 0.0, 1.0) ** 4

@@ -15,6 +15,7 @@ from keras_gae.tensors import Tensor
 
 GAIN = 1.3  # Images hold less of a filter's high frequencies than of its low ones, so turn it less.
 MISFIT = 0.06  # The disagreement that even a clean patch is allowed, which caps its weight.
+CHANCE = 0.3  # The agreement that noise alone reaches.
 FAINT = 1e-9  # Far below the products of 8-bit noise, and far above those of rounding error.
 
 
@@ -77,5 +78,5 @@ class PhaseReader:
         best = ops.sqrt(ops.minimum(agreement * agreement + ops.relu(explained), 1.0))
         best = (best + planes.blur(best)) / 2
         seen = planes.shrink(whole_cells(seen, self.stride), self.stride)
-        weight = ops.square(seen * best) / (1 - best + MISFIT)
+        weight = ops.square(seen * ops.relu(best - CHANCE) / (1 - CHANCE)) / (1 - best + MISFIT)
         return Evidence(xx, xy, yy, GAIN * dx, GAIN * dy).times(weight), agreement * seen

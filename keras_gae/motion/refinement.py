@@ -11,7 +11,7 @@ from keras import ops
 from keras_gae import backends
 from keras_gae.estimation import resampling
 from keras_gae.motion import planes, similarity
-from keras_gae.motion.base import FrameEstimator, check_filters, standard_frames
+from keras_gae.motion.base import FrameEstimator, own_filters, standard_frames
 from keras_gae.motion.phases import PhaseReader
 from keras_gae.tensors import Tensor
 
@@ -40,9 +40,9 @@ class RefinedRotation(FrameEstimator):
     value_shape = ()
 
     def __init__(self, coarse: Any, sliding: Any, **kwargs: Any) -> None:
-        check_filters(sliding)
         super().__init__(**kwargs)
-        self.coarse, self.sliding, self._reader = coarse, sliding, PhaseReader(sliding)
+        self.coarse, self.sliding = coarse, own_filters(sliding)
+        self._reader = PhaseReader(self.sliding)
 
     @property
     def autoencoder(self) -> Any:
