@@ -181,7 +181,7 @@ def _write_onnx(
         import onnx
         import tf2onnx
     except ImportError as error:
-        raise ImportError('ONNX export needs tf2onnx: pip install "keras-gae[onnx]"') from error
+        raise ImportError("ONNX export needs one more package: pip install tf2onnx") from error
 
     endpoint = endpoint or next(iter(endpoints))
     if endpoint not in endpoints:

@@ -26,13 +26,16 @@ def test_the_loss_feeds_each_prediction_back_in(model, views):
     x, y, *later = CLIPS[:, :views].swapaxes(0, 1)
     codes = equations.codes(x, y)
     gates = codes @ equations.w.T @ equations.p
-    frame, forward = reference.standardize(x), []
-    for target in (y, *later):
-        frame = (gates * (frame @ equations.u)) @ equations.v.T
-        forward.append(np.mean((frame - reference.standardize(target)) ** 2))
-    backward = np.mean(equations.residuals(x, y, codes)[1] ** 2)
+    frame, expected = reference.standardize(y), equations.errors(x, y, codes).mean()
+    for target in later:
+        low, high, mean, scale = (
+            f(frame, 1, keepdims=True) for f in (np.min, np.max, np.mean, np.std)
+        )
+        moved = (gates * (reference.standardize(frame) @ equations.u)) @ equations.v.T
+        frame = np.clip(moved * scale + mean, low, high)
+        expected += np.mean((frame - reference.standardize(target)) ** 2) / len(later)
     loss = model.evaluate({"frames": CLIPS[:, :views]}, verbose=0)
-    assert loss == pytest.approx(np.mean(forward) + backward, rel=1e-4)
+    assert loss == pytest.approx(expected, rel=1e-4)
 
 
 def test_warps_and_frames_are_the_same_sequences(model):
@@ -77,12 +80,21 @@ def test_a_model_trained_on_sequences_continues_them():
         [[np.roll(s, t * m) for t in range(10)] for s, m in zip(signals, moves, strict=True)]
     )
     model = keras_gae.TiedGatedAutoencoder((12,), factors=24, mappings=4)
+    clips[100] = 0  # A blank clip must not spoil the weights.
     model.fit({"frames": clips[100:, :4]}, batch_size=100, epochs=40, verbose=0)
     predicted = model.extrapolate(clips[:100, 0], clips[:100, 1], steps=8)
     error, repeated = (
         np.mean((z - clips[:100, 9]) ** 2) for z in (predicted[:, -1], clips[:100, 1])
     )
     assert error < repeated / 10
+
+
+def test_sliding_filters_take_sequences_too():
+    model = keras_gae.ConvolutionalGatedAutoencoder(factors=4, mappings=2)
+    views = list(ops.array(CLIPS.swapaxes(0, 1), "float32"))
+    on_pairs, on_clips = (model.compute_loss(z, training=False) for z in (views[:2], views))
+    assert 0 < on_pairs < on_clips < 2 * on_pairs
+    assert model.extrapolate(CLIPS[:, 0], CLIPS[:, 1], 3).shape == (6, 3, 5, 5)
 
 
 @pytest.mark.parametrize("steps", [0, -1, 2.5])

@@ -68,8 +68,7 @@ class GatedModel(GatedNetwork, PairTrainer):
     ) -> Tensor:
         """The loss of the pairs `x = (x, y)`. Outside training there is no masking and no CIR.
 
-        Where later frames follow y, the way forward goes on from its own prediction, with the same
-        code, and its error is the mean over the steps.
+        Where later frames follow y, the mean error of extrapolating them is added.
 
         `y_pred` holds the codes of unmasked images, which training has no use for; a compiled step
         does not compute them.
@@ -91,6 +90,11 @@ class GatedModel(GatedNetwork, PairTrainer):
         errors = sum(
             s * self._pair_errors(m, factors, targets, weights, training) for s, m in shares
         )
+        # With its own code: a neighbour's is a little off, which would add up and teach it to blur.
+        frame, later = targets[1], targets[2:]
+        for target in later:
+            frame = self.decode(frame, codes)
+            errors += self._sum_of_squares(frame - target, weights) / len(later)
 
         penalties = [
             keras.regularizers.get(regularizer)(values * images.per_row(ops.sign(weights), values))
@@ -149,11 +153,9 @@ class GatedModel(GatedNetwork, PairTrainer):
         gates = self.mapping(codes, reverse=True, training=training)
 
         def error(rows: slice, inverse: bool) -> Tensor:
-            source, wanted = (factors[1], targets[:1]) if inverse else (factors[0], targets[1:])
-            frames = self._repeat(source[rows], gates[rows], inverse, training)
-            squares = sum(ops.square(next(frames) - target[rows]) for target in wanted)
-            weighted = self._pixel_weights * images.per_row(weights[rows], squares)
-            return ops.sum(weighted * squares) / len(wanted)
+            source, target = (factors[1], targets[0]) if inverse else (factors[0], targets[1])
+            image = self._reconstruct(source[rows], gates[rows], inverse, training)
+            return self._sum_of_squares(image - target[rows], weights[rows])
 
         if self.options.directions == "forward":
             return error(slice(None), inverse=False)
@@ -162,3 +164,7 @@ class GatedModel(GatedNetwork, PairTrainer):
             both = error(slice(0, None, 2), False) + error(slice(odd, None, 2), True)
             return both * ops.cast(1 + odd, "float32")
         return error(slice(None), inverse=False) + error(slice(None), inverse=True)
+
+    def _sum_of_squares(self, residual: Tensor, weights: Tensor) -> Tensor:
+        weighted = self._pixel_weights * images.per_row(weights, residual)
+        return ops.sum(weighted * ops.square(residual))

@@ -104,13 +104,11 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
         shares = randomness.uniform(self.clock.key(CANDIDATES), draws)
         return ops.cast(shares * ops.cast(ops.shape(codes)[0] - 1, "float32") + 0.5, "int32")
 
-    def _pair_errors(
-        self, codes: Tensor, factors: Sequence[Tensor], targets: Sequence[Tensor], *args: Any
-    ) -> Tensor:  # type: ignore[override]
-        errors = super()._pair_errors(codes, factors, targets, *args)
+    def _sum_of_squares(self, residual: Tensor, weights: Tensor) -> Tensor:
+        errors = super()._sum_of_squares(residual, weights)
         if self.options.pixel_reduction == "sum":
             return errors
-        _, height, width, *_ = ops.shape(targets[0])  # The weights are those of one patch's mean.
+        _, height, width, *_ = ops.shape(residual)  # The weights are those of one patch's mean.
         return errors * self.size**2 / ops.cast(height * width, "float32")
 
     def get_config(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -96,15 +96,6 @@ class GatedNetwork(SavedSafely):
     ) -> Tensor:
         gated = self._gate(factors, gates, inverse)
         return self.factor(gated, reverse=True, bank=0 if inverse else 1, training=training)
-
-    def _repeat(
-        self, factors: Tensor, gates: Tensor, inverse: bool, training: bool
-    ) -> Iterator[Tensor]:
-        """The other image, then the one that the same gates make of it, and so on."""
-        while True:
-            image = self._reconstruct(factors, gates, inverse, training)
-            yield image
-            factors = self.factor(image, bank=1 if inverse else 0, training=training)
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         x, y, *_ = inputs  # Later frames are for the loss alone.
