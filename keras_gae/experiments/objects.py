@@ -37,26 +37,32 @@ def digits(recipe: Recipe, sources: Sources) -> Task:
 
 
 def toys(recipe: Recipe, sources: Sources) -> Task:
-    views = _toy_views(sources)
-    held_out = {"validation": 7, "test": 8}[sources.split]
-
-    def turntables(chosen: np.ndarray) -> np.ndarray:
-        return chosen.reshape(-1, *views.shape[-3:])
-
-    def labelled(chosen: np.ndarray) -> tuple[np.ndarray, ...]:
-        x, y, steps = data.labelled_sequence_pairs(turntables(chosen), NORB_STEPS, cyclic=True)
-        return x, y, NORB_DEGREES * steps
-
-    train = views[:, :held_out, 0, 0]
-    reference, test = labelled(train), labelled(views[:, held_out, 0, 0])
+    known, held_out = toy_split(sources)
+    train, test = known[:, :, 0, 0], toy_pairs(held_out)
     if recipe.data == "norb-extra":  # Every elevation and lighting, and the mirror images.
-        train = np.stack([views[:, :held_out], views[:, :held_out, ..., ::-1]])
+        train = np.stack([known, known[..., ::-1]])
     return Task(
-        views.shape[-2:],
-        data.sequence_pairs(turntables(train), NORB_STEPS, True, recipe.batch_size, recipe.seed),
-        lambda model: {"norb": evaluate(model, test, reference)},
+        train.shape[-2:],
+        data.sequence_pairs(_turntables(train), NORB_STEPS, True, recipe.batch_size, recipe.seed),
+        lambda model: {"norb": evaluate(model, test, toy_pairs(known))},
         lambda model: _analogies(model, *test),
     )
+
+
+def toy_split(sources: Sources) -> tuple[np.ndarray, np.ndarray]:
+    """The views of each category's training toys, and those of the next toy."""
+    views, held_out = _toy_views(sources), {"validation": 7, "test": 8}[sources.split]
+    return views[:, :held_out], views[:, held_out : held_out + 1]
+
+
+def toy_pairs(views: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`(x, y, degrees)` at the first elevation and lighting."""
+    x, y, steps = data.labelled_sequence_pairs(_turntables(views[:, :, 0, 0]), NORB_STEPS, True)
+    return x, y, NORB_DEGREES * steps
+
+
+def _turntables(views: np.ndarray) -> np.ndarray:
+    return views.reshape(-1, *views.shape[-3:])
 
 
 def _digit_images(split: str, sources: Sources) -> np.ndarray:

@@ -7,7 +7,8 @@ from typing import Any
 
 from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder
 
-FACTOR_COUNTS = (50, 100, 200, 400, 700, 800)
+ALL_SIZES = (50, 100, 200, 400, 700, 800)
+FACTOR_COUNTS = {"tied": ALL_SIZES, "cga": ALL_SIZES, "softplus": (100, 400, 800)}
 SEEDS = (0, 1, 2)
 
 
@@ -75,7 +76,7 @@ def _dots() -> dict[str, Recipe]:
     }
     runs = [("rotations", "tied", 400, 40)]
     runs += [("eleven", model, 400, mappings) for model in models for mappings in (40, 5)]
-    runs += [("mixed", model, factors, 100) for factors in FACTOR_COUNTS for model in models]
+    runs += [("mixed", model, f, 100) for model, counts in FACTOR_COUNTS.items() for f in counts]
     runs += [("mixed", model, factors, 40) for factors in (100, 800) for model in ("tied", "cga")]
     return {
         f"dots-{data}-{model}-{f}-{m}": Recipe(

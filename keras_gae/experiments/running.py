@@ -13,10 +13,14 @@ from keras.callbacks import LambdaCallback
 from keras_gae.atomic import replacing
 from keras_gae.experiments import dots, objects
 from keras_gae.experiments.recipes import Recipe
-from keras_gae.experiments.task import Sources
+from keras_gae.experiments.task import Sources, Task
 
 TASKS = {"r20": objects.digits, "r1": objects.digits, "norb": objects.toys, "dots": dots.dots}
 QUICK_EPOCHS = 2
+
+
+def task_of(recipe: Recipe, sources: Sources) -> Task:
+    return TASKS[recipe.data.partition("-")[0]](recipe, sources)
 
 
 def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
@@ -34,7 +38,7 @@ def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
             )
         return
 
-    task = TASKS[recipe.data.partition("-")[0]](recipe, sources)
+    task = task_of(recipe, sources)
     keras.utils.set_random_seed(recipe.seed)
     model = recipe.build(task.image_shape)
     start = time.perf_counter()
