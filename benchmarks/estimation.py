@@ -20,7 +20,6 @@ from sklearn.metrics import roc_auc_score
 
 import keras_gae
 from keras_gae import data, transforms, zoo
-from keras_gae.estimation.harmonics import fit_spectrum
 
 RECIPES = runpy.run_path(str(Path(__file__).parents[1] / "zoo" / "train.py"))["RECIPES"]
 PHOTOGRAPHS = "astronaut", "camera", "chelsea", "coffee", "grass", "gravel", "moon", "rocket"
@@ -73,20 +72,13 @@ def confidence(estimator, cases, wrong):
 
 
 def untrained(name):
-    """Repeat a recipe's calibration on random filters, and hold it to the spectral readout."""
+    """The same recipe's calibration, on random filters."""
     keras.utils.set_random_seed(0)
     like = zoo.load(name).autoencoder
-    model = type(like)(like.image_shape, like.factors, like.mappings)
-
-    def spectral(model, x, y, values, period=None):
-        estimator = keras_gae.calibrate(model, x[:500], y[:500], values[:500], period)
-        fx, fy = (keras.ops.convert_to_numpy(model.project(z)) for z in (x, y))
-        filters, periods = model.filters[0].reshape(model.factors, -1), estimator.readout.periods
-        readout = fit_spectrum(fx, fy, values.reshape(len(x), -1), periods, filters)
-        settings = estimator.value_shape, 1, 1, estimator.plain_background
-        return keras_gae.Estimator(model, readout, estimator.codebook, *settings)
-
-    return RECIPES[name][1](model, calibrate=spectral)
+    estimator = RECIPES[name][1](type(like)(like.image_shape, like.factors, like.mappings))
+    estimator = getattr(estimator, "coarse", estimator)
+    print(f"\nUntrained {name} uses a {type(estimator.readout).__name__}.")
+    return estimator
 
 
 @functools.cache
@@ -130,7 +122,7 @@ def shifted(rng, scenes, size, most, noise=0.0):
 
 def mnist_rotation(rng):
     estimator = zoo.load("mnist-rotation")
-    x, y, angles = data.labelled_pairs(data.load("mnist", "test", count=5 * PAIRS), TURNS, seed=1)
+    x, y, angles = data.labelled_pairs(data.load("mnist", "test", count=4 * PAIRS), TURNS, seed=1)
     noisy = (z + z.std(axis=(1, 2), keepdims=True) * rng.normal(size=z.shape) for z in (x, y))
     cases = {"Clean": (x, y, angles), "Noise as strong as the image": (*noisy, angles)}
     raw = zoo.load("mnist-rotation")

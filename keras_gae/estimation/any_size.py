@@ -24,6 +24,7 @@ CENTRED_MISMATCH, CENTRED_BIAS = 0.012, 0.1
 CENTRED_BONUS = 0.7  # A free centre always fits a little better, but costs precision.
 SEARCHED_AT_ONCE = 32
 SHIFT_PASSES = 4
+SETTLED = 0.1  # A last pass that still moves by this many of the view's pixels halves confidence.
 
 
 def as_frames(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +122,9 @@ class ShiftEstimator(AnySizeEstimator):
             reading = self.readout.measure(self.autoencoder, *views)
             shift = shift + reading.value * span / self._side
             shift = ops.minimum(ops.maximum(shift, -size / 2), size / 2)
-        return reading._replace(value=shift)
+        # Along a bare edge the passes creep on, and the answer is not to be trusted.
+        unrest = ops.sum(ops.square(reading.value / SETTLED), axis=-1)
+        return Reading(shift, reading.mismatch, reading.certainty / (1 + unrest))
 
 
 def _replace_where(

@@ -67,12 +67,16 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
     model = copy_model(model)
     describe = Batched(model, lambda x, y: (model([x, y]), model.project(x), model.project(y)))
     codes, fx, fy = describe(x, y)
+    plain_background = has_plain_background(x)
     held = min(-(-len(x) // 4), MOST_HELD_OUT)
 
     fits: list[Callable[[slice], Any]] = [lambda i: CodeReadout.fit(codes[i], values[i], periods)]
     if len(periods) in harmonics.LATTICES and model.factors % 2 == 0:
         filters = model.filters[0].reshape(model.factors, -1)
-        fits.append(lambda i: harmonics.fit_spectrum(fx[i], fy[i], values[i], periods, filters))
+        spectral = functools.partial(harmonics.fit_spectrum, periods=periods, filters=filters)
+        if plain_background:  # Noise is then taken out first, and needs less allowance.
+            spectral = functools.partial(spectral, noise=0.001)
+        fits.append(lambda i: spectral(fx[i], fy[i], values[i]))
     trials = []
     for fit in fits:
         # The held-out pairs, and as many unrelated ones.
@@ -88,13 +92,13 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
         readout=fit(slice(None)),
         codebook=Codebook.fit(codes, values, periods),
         value_shape=value_shape,
-        mismatch_limit=mismatch_limit(mismatch[:held], mismatch[held:]),
+        mismatch_limit=_mismatch_limit(mismatch[:held], mismatch[held:]),
         reliability=np.mean(1 / (1 + (errors.max(axis=1) / (2 * TOLERANCE)) ** 4)),
-        plain_background=has_plain_background(x),
+        plain_background=plain_background,
     )
 
 
-def mismatch_limit(related: np.ndarray, unrelated: np.ndarray) -> float:
+def _mismatch_limit(related: np.ndarray, unrelated: np.ndarray) -> float:
     """The mismatch at which confidence falls to a half."""
     # Where all pairs show one object, mixed pairs are related too, and set no limit.
     return float(max(np.quantile(unrelated, 0.05), 2 * np.quantile(related, 0.9), 0.05))

@@ -94,8 +94,8 @@ class Estimator(SavedSafely):
     def get_config(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in ("autoencoder", "readout", "codebook")}
         parts = keras.saving.serialize_keras_object(parts)
-        # It compiles itself, and restoring its optimizer would treble the size of the file.
-        parts["autoencoder"].pop("compile_config", None)
+        if not self.autoencoder.optimizer.built:  # Loading would build it, and treble the size.
+            del parts["autoencoder"]["compile_config"]
         numbers = ("value_shape", "mismatch_limit", "reliability", "plain_background")
         return super().get_config() | parts | {name: getattr(self, name) for name in numbers}
 

@@ -11,8 +11,6 @@ from keras_gae.estimation.spectrum import SpectralReadout
 # those frequencies, as the turn in radians that it adds at the largest value.
 LATTICES = {1: (513, 240, 0.25), 2: (65, 40, 0.6)}
 MOST_HARMONIC = 64
-NOISE = 0.02  # The mixtures allow for this variance of white noise, beyond what the pairs show.
-LEAST_RESIDUAL = 5e-4
 EMPHASIS_PRIOR = 3.0  # The precision of the prior on the logarithm of a weight's correction.
 MOST_PAIRS = 4000  # Enough to tell each filter's frequency.
 MARGIN = (
@@ -26,6 +24,7 @@ def fit_spectrum(
     values: np.ndarray,
     periods: Periods,
     filters: np.ndarray,
+    noise: float = 0.02,
 ) -> SpectralReadout:
     """Mix the filters of each frequency into components whose errors are independent.
 
@@ -35,6 +34,7 @@ def fit_spectrum(
         values: `(n, d)`.
         periods: One for each column of `values`.
         filters: `(factors, pixels)`.
+        noise: The variance of white noise that the mixtures allow for, beyond what the pairs show.
     """
     frequencies, groups = np.unique(
         _find_frequencies(fx, fy, values, periods), axis=0, return_inverse=True
@@ -47,9 +47,9 @@ def fit_spectrum(
         gram = own @ own.T
         gram += (1e-4 * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
         for _ in range(3 if bounded.any() and frequency.any() else 0):
-            best = _components(a, b, values @ frequency, gram)[0][:, 0]
+            best = _components(a, b, values @ frequency, gram, noise)[0][:, 0]
             frequency += bounded * _frequency_error(a @ best, b @ best, values, frequency)
-        vectors, strong, weak = _components(a, b, values @ frequency, gram)
+        vectors, strong, weak = _components(a, b, values @ frequency, gram, noise)
         kept = len(gram) // 2  # The other half are their conjugates.
         columns = np.zeros((len(members), kept), complex)
         columns[members] = vectors[:, :kept]
@@ -99,19 +99,19 @@ def _find_frequencies(
 
 
 def _components(
-    a: np.ndarray, b: np.ndarray, angles: np.ndarray, gram: np.ndarray
+    a: np.ndarray, b: np.ndarray, angles: np.ndarray, gram: np.ndarray, noise: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Complex mixtures of real responses, best first, with their signal and residual variance."""
     from scipy.linalg import eigh
 
     undone = b * np.exp(-1j * angles)[:, None]
     common, errors = (z.conj().T @ z / (2 * len(a)) for z in (undone + a, undone - a))
-    vectors = eigh(common, errors + NOISE * gram)[1][:, ::-1]
+    vectors = eigh(common, errors + noise * gram)[1][:, ::-1]
     gain, common, errors = (
         np.sum(vectors.conj() * (m @ vectors), 0).real for m in (gram, common, errors)
     )
     signal = np.maximum((common - errors) / (2 * gain), 1e-6)
-    return vectors / np.sqrt(gain), signal, errors / gain + LEAST_RESIDUAL
+    return vectors / np.sqrt(gain), signal, errors / gain + noise / 40
 
 
 def _emphasis(

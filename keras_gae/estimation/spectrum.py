@@ -11,6 +11,7 @@ from keras_gae.estimation.fitted import Fitted, Reading, wrap
 from keras_gae.tensors import Tensor
 
 NEWTON_STEPS = 3
+USUAL_RESIDUALS = 8.0  # Up to this multiple, a residual is that of resampling, not white noise.
 TEMPERATURE = 4.0  # The components' errors are not independent, as their likelihood assumes.
 FAINT = 0.03  # Below this share of the usual information, a pair has nothing to measure.
 TINY = 1e-12
@@ -41,7 +42,8 @@ class SpectralReadout(Fitted):
 
     def weigh(self, a: Tensor, b: Tensor) -> Tensor:
         """Each component's weight. Whatever v is, only noise makes `|a|` and `|b|` differ."""
-        excess = ops.square(ops.sqrt(power(a) + TINY) - ops.sqrt(power(b) + TINY)) - self.residual
+        excess = ops.square(ops.sqrt(power(a) + TINY) - ops.sqrt(power(b) + TINY))
+        excess = excess - USUAL_RESIDUALS * self.residual
         trust = 1 / ops.square(self.residual + ops.mean(self.residual))
         level = ops.relu(ops.sum(excess * trust, axis=-1, keepdims=True) / ops.sum(trust))
         noise = self.floor + level
