@@ -27,7 +27,7 @@ class MotionEstimator(FrameEstimator):
     `"confidence"`, `(n, height, width)`: low where there is nothing to follow, or nothing matches.
 
     Args:
-        autoencoder: A grey `ConvolutionalGatedAutoencoder`, trained on small movements. It is copied.
+        autoencoder: A grey `ConvolutionalGatedAutoencoder`, trained on shifts. It is copied.
 
     Example:
         >>> import numpy as np
