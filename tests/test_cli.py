@@ -15,8 +15,9 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
+import keras_gae
 from keras_gae import data, zoo
-from keras_gae.cli import demo, labels, tables
+from keras_gae.cli import demo, labels, tables, train
 from keras_gae.transforms import Scale, Shift
 from keras_gae_launcher.__main__ import run
 
@@ -138,6 +139,15 @@ def test_a_killed_training_resumes_and_gives_codes(cli, folder):
     answer = json.loads(cli("estimate codes.keras frames/0.png frames/1.png --json"))
     code = model.encode(frame(folder, 0), frame(folder, 1))[0]
     np.testing.assert_allclose(answer["code"], code, atol=1e-5)
+
+
+def test_a_run_stopped_after_its_last_epoch_trains_no_more(folder):
+    model = keras_gae.TiedGatedAutoencoder(SHAPE, factors=8, mappings=2)
+    model.clock.step.assign(6)
+    model.save(folder / "done.keras")
+    pairs = data.file_pairs(folder / "frames", SHAPE).repeat()
+    resumed = train._fit(folder / "done.keras", SHAPE, pairs, epochs=2, steps=3, seed=0)
+    np.testing.assert_array_equal(resumed.filters, model.filters)
 
 
 def test_listed_values_calibrate(folder, estimator):
