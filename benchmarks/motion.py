@@ -185,11 +185,11 @@ def camera(_):
     table("Median error", columns, ((name, errors(m)) for name, m in methods.items()), 4)
 
 
-def turned_pairs(images, shape, offset, rng):
+def turned_pairs(images, shape, offset, rng, most=180):
     """Any angle, about a point that is up to `offset` of the width from the centre."""
     pairs, points = [], grid(*shape)
     for image in images:
-        angle = rng.uniform(-180, 180)
+        angle = rng.uniform(-most, most)
         pivot = offset * shape[1] * np.sqrt(rng.random()) * direction(rng)
         turned = (points - pivot) * np.exp(1j * np.radians(angle)) + pivot
         pairs.append((*as_bytes(read(image, points), read(image, turned)), angle))
@@ -203,6 +203,7 @@ def rotation(mnist):
         for height, width in [(150, 200), (300, 400)]
         for name, offset in [("centred", 0), ("off-centre", 0.07)]
     }
+    sets["200×150, off-centre, within 1°"] = turned_pairs(images * 4, (150, 200), 0.07, rng, 1)
     if mnist:
         digits = data.load("mnist", "test", count=300, files=mnist)
         sets["MNIST, off-centre"] = turned_pairs(digits, (28, 28), 2 / 28, rng)

@@ -21,6 +21,7 @@ REACH = 12  # Of the search for the shift, in the first view's pixels.
 STEPS = 8, 6, 4  # On the two views, and on the image itself.
 SLIP = 0.3  # A position that still moves by more pixels than this counts for less.
 INERTIA = 0.02  # Evidence of no movement, so that a level that shows only noise changes little.
+ZOOM = 0.94  # The spacing of the grid on which x is compared.
 MATCH = 0.4, 0.7  # The correlations below which a fit has failed, and above which it is sure.
 
 
@@ -80,6 +81,10 @@ class RefinedRotation(FrameEstimator):
 
     def _align(self, x: Tensor, y: Tensor, pose: Tensor, steps: int) -> Tensor:
         """Improve a pose by Gauss-Newton steps."""
+        # Interpolation errs by the fraction of a pixel. Under a small turn that fraction grows
+        # with the radius, as a turn's movement does; on a finer grid it cycles, and averages out.
+        zoom, back = (0 * pose + ops.array([s - 1, 0, 0, 0]) for s in (ZOOM, 1 / ZOOM))
+        x, pose = planes.sample(x, *_targets(x, zoom)), similarity.compose(zoom, pose)
         stride, frequencies = self.sliding.stride, self._reader.frequencies()
         cells = [
             stride * number + (stride - 1) / 2 - middle
@@ -96,7 +101,7 @@ class RefinedRotation(FrameEstimator):
             evidence = evidence._replace(xx=evidence.xx + INERTIA, yy=evidence.yy + INERTIA)
             return similarity.compose(similarity.fit(evidence, *cells), pose)
 
-        return ops.fori_loop(0, steps, step, pose)
+        return similarity.compose(back, ops.fori_loop(0, steps, step, pose))
 
 
 def _search_shift(x: Tensor, y: Tensor, degrees: Tensor) -> Tensor:
