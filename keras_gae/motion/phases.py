@@ -68,7 +68,7 @@ class PhaseReader:
         )
         turns = ops.matmul(cross, ops.stack([u, v], axis=1))
         share = 1 / (sums[..., 3] + FAINT * ops.sum(ops.square(self.factor.kernels[0])))
-        found = Evidence(*(sums[..., i] for i in range(3)), turns[..., 0], turns[..., 1])
+        found = Evidence(sums[..., 0], sums[..., 1], sums[..., 2], turns[..., 0], turns[..., 1])
         xx, xy, yy, dx, dy = found.times(share)
         agreement = ops.relu(ops.sum(inner, axis=-1) * share)
 

@@ -70,11 +70,12 @@ class RefinedRotation(FrameEstimator):
         bands = [ops.split(planes.split_band(z)[0], 2) for z in (*views, frames)]
         pixels = [side / SEARCH, side / MIDDLE, 1.0]
 
-        pose = _scaled(_search_shift(*bands[0], degrees), pixels[0])
+        small_x, small_y = bands[0]
+        pose = _scaled(_search_shift(small_x, small_y, degrees), pixels[0])
         for (x, y), pixel, steps in zip(bands, pixels, STEPS, strict=True):
             pose = _scaled(self._align(x, y, _scaled(pose, 1 / pixel), steps), pixel)
 
-        match = _match(*bands[0], _scaled(pose, 1 / pixels[0])[:, None])[:, 0]
+        match = _match(small_x, small_y, _scaled(pose, 1 / pixels[0])[:, None])[:, 0]
         sure = ops.clip((match - MATCH[0]) / (MATCH[1] - MATCH[0]), 0.0, 1.0)
         value = ops.where(sure > 0, similarity.degrees(pose), degrees)
         return {"value": value, "confidence": confidence * sure}
@@ -108,8 +109,8 @@ def _search_shift(x: Tensor, y: Tensor, degrees: Tensor) -> Tensor:
     """The pose with this turn, and the shift at which the views match best."""
     radians, zero = degrees * (math.pi / 180), ops.zeros_like(degrees)
     turn = ops.stack([ops.cos(radians) - 1, ops.sin(radians), zero, zero], axis=-1)
-    shifts = np.arange(-REACH, REACH + 1, 2, dtype="float32")
-    shifts = np.stack(np.meshgrid(0, 0, shifts, shifts), axis=-1).reshape(-1, 4).astype("float32")
+    steps = np.arange(-REACH, REACH + 1, 2, dtype="float32")
+    shifts = np.stack(np.meshgrid(0, 0, steps, steps), axis=-1).reshape(-1, 4).astype("float32")
     best = backends.argmax(_match(x, y, turn[:, None] + shifts))
     return turn + ops.take(shifts, best, axis=0)
 
