@@ -50,13 +50,8 @@ for name, one in {"with CIR": model, "without": plain}.items():
     print(f"{name:9}", {metric: round(value, 3) for metric, value in scores[name].items()})
 
 # %% [markdown]
-# Without CIR each angle is a cloud of codes. With it, each is nearly a point. (Seen along two
-# of the code's 16 axes, opposite angles may fall together.)
-
-# %%
-figure = plots.code_space(plain.encode(x, y), angles, period=360)
-figure.savefig("first_model_codes_without_cir.png")
-figure
+# `dbi` is lower with CIR too: the codes of one angle lie closer together. Here they are along two
+# of their 16 axes, on which opposite angles may fall together.
 
 # %%
 figure = plots.code_space(model.encode(x, y), angles, period=360)
