@@ -158,6 +158,15 @@ def test_random_labels_earn_no_confidence(model, labelled, unseen):
     assert np.median(estimator.estimate(*unseen[:2])["confidence"]) < 0.3
 
 
+@pytest.mark.parametrize("contrast", [1, 0])
+def test_the_fewest_pairs_and_a_constant_column_give_finite_answers(model, labelled, contrast):
+    x, y, angles = (part[:5] for part in labelled)
+    values = np.column_stack([angles, np.zeros(5)])
+    result = calibrate(model, x * contrast, y * contrast, values, period=(360, None))([x, y])
+    assert all(np.isfinite(ops.convert_to_numpy(z)).all() for z in result.values())
+    np.testing.assert_allclose(ops.convert_to_numpy(result["value"])[:, 1], 0, atol=1e-6)
+
+
 def test_the_model_is_copied(model, estimator):
     assert not {id(w) for w in model.weights} & {id(w) for w in estimator.weights}
     np.testing.assert_array_equal(model.filters, estimator.autoencoder.filters)
@@ -198,6 +207,8 @@ def test_other_mistakes_are_named(model, estimator, labelled):
         calibrate(model, *(part[:4] for part in labelled))
     with pytest.raises(TypeError, match="autoencoder"):
         calibrate(estimator, *labelled)
+    with pytest.raises(TypeError, match="MotionEstimator"):
+        calibrate(keras_gae.ConvolutionalGatedAutoencoder((None, None)), *labelled)
     with pytest.raises(ValueError, match=r"\(n, 16, 16\)"):
         estimator.estimate(labelled[0][0], labelled[1][0])
 
@@ -218,6 +229,12 @@ def test_wrapping_moves_by_whole_periods(value, period):
     assert kept == value
     assert abs(wrapped) <= period / 2 + 1e-3
     assert abs((value - wrapped) / period - round((value - wrapped) / period)) < 1e-2
+
+
+def test_rounding_does_not_wrap_out_of_range():
+    edges = np.nextafter(np.float32([[180], [-180]]), np.float32(-1000))
+    wrapped = ops.convert_to_numpy(wrap(ops.convert_to_tensor(edges), [360]))
+    assert -180 <= wrapped.min() <= wrapped.max() < 180
 
 
 @given(st.integers(1, 4), st.integers(0, 1000))

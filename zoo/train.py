@@ -37,7 +37,7 @@ def as_uint8(images):
     return np.rint(127.5 + 127 * images / np.abs(images).max((1, 2), keepdims=True)).astype("uint8")
 
 
-def photographed_pairs(transform, size, count):
+def photographed_pairs(transform, size, count, noise):
     """Labelled crops of larger scenes, each with its own resampling, blur and noise."""
     rng = np.random.default_rng(1)
     scenes = data.load("textures", "validation", size=size + 16, count=count).astype("float32")
@@ -55,7 +55,7 @@ def photographed_pairs(transform, size, count):
         for view, warp in zip(views, warps[i], strict=True):
             places = (warp @ points)[::-1] + (len(scene) - 1) / 2
             view[i].flat = ndimage.map_coordinates(scene, places, order=order, mode="reflect")
-    views += rng.standard_normal(views.shape, "float32") * uniform(rng, 0, 1, count) ** 3 * 3
+    views += rng.standard_normal(views.shape, "float32") * uniform(rng, 0, 1, count) ** 3 * noise
     return *views, values
 
 
@@ -105,7 +105,7 @@ def train_rotation():
 
 
 def calibrate_rotation(model):
-    x, y, angles = photographed_pairs(transforms.Rotation(), 28, 12_000)
+    x, y, angles = photographed_pairs(transforms.Rotation(), 28, 12_000, noise=3)
     views = masked(views_of(x, 28)), masked(views_of(y, 28))
     centring = Centring.from_filters(
         coarse=tolerant_filters(model, x, y, angles, 20, 20 / (20 + 2 * REACH), 0.6, 40),
@@ -125,7 +125,7 @@ def train_shift():
 
 
 def calibrate_shift(model):
-    x, y, shifts = photographed_pairs(transforms.Shift(-6, 6), 32, 6000)
+    x, y, shifts = photographed_pairs(transforms.Shift(-6, 6), 32, 6000, noise=60)
     views = views_of(x, 32), views_of(y, 32)
     return any_size(ShiftEstimator, model, *views, shifts, [None, None], mismatch_limit=0.12)
 

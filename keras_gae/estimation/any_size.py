@@ -14,6 +14,7 @@ from keras_gae.estimation.centring import STARTS, Centring, common_span
 from keras_gae.estimation.estimator import Estimator, varies
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.resampling import grey, masked, size_of, view
+from keras_gae.estimation.spectrum import TINY, solve
 from keras_gae.tensors import Tensor
 
 SMALLEST_SIDE = 8
@@ -23,7 +24,8 @@ RADIANS = math.pi / 180
 CENTRED_MISMATCH, CENTRED_BIAS = 0.012, 0.1
 CENTRED_BONUS = 0.7  # A free centre always fits a little better, but costs precision.
 SEARCHED_AT_ONCE = 32
-SHIFT_PASSES = 4
+NUDGE = 0.25  # The step of the finite differences, in the view's pixels.
+ONE_WAY = 0.02  # The roundness of the slopes' distribution at which confidence is halved.
 SETTLED = 0.1  # A last pass that still moves by this many of the view's pixels halves confidence.
 
 
@@ -115,16 +117,42 @@ class ShiftEstimator(AnySizeEstimator):
 
     def _compare(self, x: Tensor, y: Tensor) -> Reading:
         size, shift = size_of(x), ops.zeros((1, 2))
-        for _ in range(SHIFT_PASSES):
+        for measure in 2 * [self._read] + 3 * [self._descend]:
             # Only the part that both images show, less the pixels that the blur would reach.
             span = (size - ops.abs(shift)) * (1 - 2 / self._side)
-            views = view(x, -shift / 2, span, self._side), view(y, shift / 2, span, self._side)
-            reading = self.readout.measure(self.autoencoder, *views)
+            reading = measure(x, y, shift / 2, span)
             shift = shift + reading.value * span / self._side
             shift = ops.minimum(ops.maximum(shift, -size / 2), size / 2)
-        # Along a bare edge the passes creep on, and the answer is not to be trusted.
         unrest = ops.sum(ops.square(reading.value / SETTLED), axis=-1)
         return Reading(shift, reading.mismatch, reading.certainty / (1 + unrest))
+
+    def _read(self, x: Tensor, y: Tensor, half: Tensor, span: Tensor) -> Reading:
+        views = view(x, -half, span, self._side), view(y, half, span, self._side)
+        return self.readout.measure(self.autoencoder, *views)
+
+    def _descend(self, x: Tensor, y: Tensor, half: Tensor, span: Tensor) -> Reading:
+        """A Gauss-Newton step. On a smooth image the filters turn slower than their frequency."""
+        nudges = np.eye(3, 2, -1, dtype="float32") * NUDGE / self._side
+        centres, spans = half[:, None] + nudges * span[:, None], ops.stack(3 * [span], axis=1)
+        a, b = (
+            self.readout.components(self.autoencoder, view(z, sign * centres, spans, self._side))
+            for z, sign in [(x, -1), (y, 1)]
+        )
+        a, b = (ops.reshape(z, (-1, 3, z.shape[-1])) for z in (a, b))
+        weights = ops.sqrt(ops.concatenate(2 * [self.readout.weigh(a[:, :1], b[:, :1])], axis=-1))
+        a, b = a * weights, b * weights
+        slopes_a, slopes_b = (a[:, :1] - a[:, 1:]) / NUDGE, (b[:, 1:] - b[:, :1]) / NUDGE
+        slopes, a, b = (slopes_a + slopes_b) / 2, a[:, 0], b[:, 0]
+        normal = ops.sum(slopes[:, None] * slopes[:, :, None], axis=-1)
+        step = solve(normal, ops.sum(slopes * (a - b)[:, None], axis=-1))
+        agreement = ops.sum(a * b, -1) * ops.rsqrt(ops.sum(a * a, -1) * ops.sum(b * b, -1) + TINY)
+
+        # If all edges run one way, a shift along them does not show. Across images, noise cancels.
+        m = ops.sum(slopes_a[:, None] * slopes_b[:, :, None], axis=-1)
+        determinant = 4 * m[:, 0, 0] * m[:, 1, 1] - ops.square(m[:, 0, 1] + m[:, 1, 0])
+        roundness = ops.relu(determinant) / (ops.square(m[:, 0, 0] + m[:, 1, 1]) + TINY)
+        certainty = 1 - 1 / (1 + ops.square(roundness / ONE_WAY))
+        return Reading(ops.clip(step, -3, 3), ops.relu(1 - agreement), certainty)
 
 
 def _replace_where(

@@ -14,6 +14,7 @@ from keras_gae.estimation.background import has_plain_background
 from keras_gae.estimation.estimator import Estimator, copy_model
 from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
 from keras_gae.estimation.regression import Codebook, CodeReadout
+from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 from keras_gae.models.network import GatedNetwork
 
 FEWEST_PAIRS = 5
@@ -46,6 +47,11 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
         >>> bool(abs(result["value"][0] - 90) < 3)
         True
     """
+    if isinstance(model, ConvolutionalGatedAutoencoder):
+        raise TypeError(
+            "A convolutional model has a code for each position, and needs no labels: "
+            "give it to `motion.MotionEstimator`. Received: a ConvolutionalGatedAutoencoder"
+        )
     if not isinstance(model, GatedNetwork):
         raise TypeError(
             "`model` must be a gated autoencoder; that of an estimator is its `.autoencoder`. "

@@ -47,7 +47,8 @@ def wrap(values: Tensor, periods: Periods, library: Any = ops) -> Tensor:
     if not any(periods):
         return values
     period = np.array([period or 0 for period in periods], "float32")
-    return values - period * library.floor(values / np.where(period, period, 1) + 0.5)
+    wrapped = values - period * library.floor(values / np.where(period, period, 1) + 0.5)
+    return library.maximum(wrapped, np.where(period, -period / 2, -np.inf))  # Despite rounding.
 
 
 def extent(values: np.ndarray, periods: Periods) -> np.ndarray:

@@ -13,9 +13,7 @@ LATTICES = {1: (513, 240, 0.25), 2: (65, 40, 0.6)}
 MOST_HARMONIC = 64
 EMPHASIS_PRIOR = 3.0  # The precision of the prior on the logarithm of a weight's correction.
 MOST_PAIRS = 4000  # Enough to tell each filter's frequency.
-MARGIN = (
-    0.1  # A bounded value is searched for this far beyond the labels, as a share of their span.
-)
+MARGIN = 0.1  # The search goes this share of the labels' span beyond them.
 
 
 def fit_spectrum(
@@ -130,15 +128,11 @@ def _emphasis(
         weighted = left * np.exp(logs)
         inverse = np.linalg.pinv(np.tensordot(np.abs(weighted), squares, 1), hermitian=True)
         errors = (inverse @ (weighted.imag @ speeds)[..., None])[..., 0]
-        slopes = (
-            inverse @ speeds.T * (weighted.imag - np.abs(weighted) * (errors @ speeds.T))[:, None]
-        )
         sizes = np.linalg.norm(errors, axis=1, keepdims=True) + 1e-12
         robust = (sizes + np.median(sizes)) ** -0.5
-        slopes, errors = (
-            (slopes * robust[..., None]).reshape(-1, len(logs)),
-            (errors * robust).ravel(),
-        )
+        pulls = robust * (weighted.imag - np.abs(weighted) * (errors @ speeds.T))
+        slopes = (inverse @ speeds.T * pulls[:, None]).reshape(-1, len(logs))
+        errors = (errors * robust).ravel()
         prior = EMPHASIS_PRIOR * np.mean(errors**2) + 1e-30
         normal = slopes.T @ slopes + 4 * prior * np.eye(len(logs))
         logs -= np.clip(np.linalg.solve(normal, slopes.T @ errors + prior * logs), -1, 1)

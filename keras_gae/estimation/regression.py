@@ -28,8 +28,10 @@ class Interpolation(Fitted):
         return ops.matmul(ops.softmax(self._closeness(points)), self.outputs)
 
     def _closeness(self, points: Tensor) -> Tensor:
-        distances = ops.sum(ops.square(points[:, None] - self.anchors), axis=-1)
-        return -distances / ops.square(self.width)
+        """Minus the squared distance to each anchor, up to a constant for each point."""
+        middle = ops.mean(self.anchors, axis=0)
+        points, anchors = (points - middle) / self.width, (self.anchors - middle) / self.width
+        return 2 * ops.matmul(points, ops.transpose(anchors)) - ops.sum(anchors * anchors, axis=1)
 
     @classmethod
     def _between(
