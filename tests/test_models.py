@@ -165,7 +165,7 @@ X, Y = images().astype("float32")
         (lambda m: m.fit(X, Y, sample_weight=np.ones(3)), r"len\(sample_weight\)=3"),
         (lambda m: m.fit(X, Y.swapaxes(1, 2)), r"\(n, 4, 6\).*\(8, 6, 4\)"),
         (lambda m: m.fit([(X, Y[:, :2])], verbose=0), r"\(n, 4, 6\)"),
-        (lambda m: m.fit(X, np.where(Y == Y[5, 0, 0], np.nan, Y)), "`y` holds NaN"),
+        (lambda m: m.fit(X, np.where(Y[5, 0, 0] == Y, np.nan, Y)), "`y` holds NaN"),
         (lambda m: m.fit(X, Y, validation_data=(X, Y * np.nan)), "NaN"),
         (lambda m: m.fit(X[:0], Y[:0]), "no data"),
         (lambda m: m.fit([]), "no data"),

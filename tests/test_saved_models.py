@@ -1,0 +1,39 @@
+"""Files of format version 1, which every release must open whole. Never write them again."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_gae
+
+pytestmark = pytest.mark.core
+FOLDER = Path(__file__).parent / "saved"
+EXPECTED = np.load(FOLDER / "expected.npz")
+X, Y = EXPECTED["x"], EXPECTED["y"]
+CLASSES = {
+    "tied": keras_gae.TiedGatedAutoencoder,
+    "gated": keras_gae.GatedAutoencoder,
+    "convolutional": keras_gae.ConvolutionalGatedAutoencoder,
+    "spectral-estimator": keras_gae.Estimator,
+    "code-estimator": keras_gae.Estimator,
+    "shift-estimator": keras_gae.estimation.ShiftEstimator,
+    "rotation-estimator": keras_gae.motion.RefinedRotation,  # Around a RotationEstimator.
+    "camera-estimator": keras_gae.motion.CameraEstimator,  # Around a MotionEstimator.
+}
+
+
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+@pytest.mark.parametrize("name", CLASSES)
+def test_it_opens_with_every_weight_and_gives_the_same_result(name):
+    model = keras.saving.load_model(FOLDER / f"{name}.keras")
+    assert type(model) is CLASSES[name]
+    sums = [np.abs(weight).sum(dtype="float64") for weight in model.get_weights()]
+    np.testing.assert_allclose(sums, EXPECTED[f"{name}-weights"], rtol=1e-6)
+    if hasattr(model, "analogy"):
+        assert model.optimizer.iterations.numpy() == model.clock.step.numpy() > 0
+        result = model.analogy(X, Y, X.astype("float32"))
+        np.testing.assert_allclose(result, EXPECTED[name], atol=0.01)
+    elif name in EXPECTED:  # The zoo's tests pin the outputs of the any-size estimators.
+        np.testing.assert_allclose(model.estimate(X, Y)["value"], EXPECTED[name], atol=0.01)
