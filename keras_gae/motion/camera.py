@@ -95,7 +95,8 @@ def _fit(field: Tensor, confidence: Tensor) -> dict[str, Tensor]:
 
     def refit(_: Tensor, pose: Tensor) -> Tensor:
         weight = support(pose)
-        return similarity.fit(Evidence(weight, 0 * weight, weight, weight * u, weight * v), x, y)
+        evidence = Evidence(weight, ops.zeros_like(weight), weight, weight * u, weight * v)
+        return similarity.fit(evidence, x, y)
 
     pose = ops.fori_loop(0, STEPS, refit, pose)
     scale = ops.sqrt(ops.square(1 + pose[:, 0]) + ops.square(pose[:, 1]))

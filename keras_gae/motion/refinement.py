@@ -66,7 +66,9 @@ class RefinedRotation(FrameEstimator):
     def _refine(self, frames: Tensor, degrees: Tensor, confidence: Tensor) -> dict[str, Tensor]:
         side = ops.min(resampling.size_of(frames))
         span = side * ops.ones((1, 2))
-        views = [resampling.view(frames, 0 * span, span, size) for size in (SEARCH, MIDDLE)]
+        views = [
+            resampling.view(frames, ops.zeros((1, 2)), span, size) for size in (SEARCH, MIDDLE)
+        ]
         bands = [ops.split(planes.split_band(z)[0], 2) for z in (*views, frames)]
         pixels = [side / SEARCH, side / MIDDLE, 1.0]
 
@@ -84,7 +86,7 @@ class RefinedRotation(FrameEstimator):
         """Improve a pose by Gauss-Newton steps."""
         # Interpolation errs by the fraction of a pixel. Under a small turn that fraction grows
         # with the radius, as a turn's movement does; on a finer grid it cycles, and averages out.
-        zoom, back = (0 * pose + ops.array([s - 1, 0, 0, 0]) for s in (ZOOM, 1 / ZOOM))
+        zoom, back = (ops.zeros_like(pose) + ops.array([s - 1, 0, 0, 0]) for s in (ZOOM, 1 / ZOOM))
         x, pose = planes.sample(x, *_targets(x, zoom)), similarity.compose(zoom, pose)
         stride, frequencies = self.sliding.stride, self._reader.frequencies()
         cells = [
