@@ -1,3 +1,4 @@
+import os
 import pickle
 import subprocess
 import sys
@@ -10,10 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_gae
-from keras_gae import backends, data, serving, transforms
+from keras_gae import backends, data, serving, transforms, zoo
 
 needs_tensorflow = pytest.mark.skipif(not backends.on_tensorflow(), reason="export needs it")
 FORMATS = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
+LIVELY = {"filter_initializer": "lecun_normal"}  # The default's untrained outputs are all but flat.
+# Converting takes long, so by default only one zoo model goes beyond its SavedModel.
+CONVERTED = zoo.names() if os.environ.get("KERAS_GAE_TEST_ALL_EXPORTS") else ["image-shift"]
 
 
 def run_exports(jobs, folder):
@@ -27,7 +31,7 @@ def run_exports(jobs, folder):
 def pictures(shape, count=5):
     """Three batches of uint8 images, of which the second is the first, slightly moved."""
     height, width, channels = (*shape, 1)[:3]
-    size = (height or 45, width or 70)
+    size = (height or 53, width or 70)
     source = data.load("textures", size=size, count=count * (channels or 3))
     source = np.moveaxis(source.reshape(count, -1, *size), 1, -1)
     x, y, _ = data.labelled_pairs(source, transforms.Rotation(1, 4))
@@ -62,7 +66,7 @@ def assert_same(served, expected):
 @pytest.fixture(scope="module")
 def model():
     keras.utils.set_random_seed(0)
-    model = keras_gae.TiedGatedAutoencoder((12, 10), factors=16, mappings=4)
+    model = keras_gae.TiedGatedAutoencoder((12, 10), factors=16, mappings=4, **LIVELY)
     model.optimizer.build(model.trainable_variables)
     return model
 
@@ -76,12 +80,12 @@ def served(model, tmp_path_factory):
     def add(key, path, endpoint, inputs, outputs):
         jobs[key], expected[key] = (str(path), endpoint, inputs), outputs
 
-    models = {"tied": model, "colour": keras_gae.GatedAutoencoder((6, 8, 3), 16, 4)}
-    for name, one in models.items():
+    models = {"tied": model, "colour": keras_gae.GatedAutoencoder((6, 8, 3), 16, 4, **LIVELY)}
+    for name, one in (models | {name: zoo.load(name) for name in zoo.names()}).items():
         wanted = cases(one)
         default = next(iter(wanted))
-        for format, suffix in FORMATS.items():
-            path = folder / f"{name}{suffix}"
+        for format in FORMATS if name in models or name in CONVERTED else ["tf_saved_model"]:
+            path = folder / f"{name}{FORMATS[format]}"
             one.export(path, format=format, verbose=False)
             for endpoint in [default] if format == "onnx" else wanted:
                 add((name, format, endpoint), path, endpoint, *wanted[endpoint])
@@ -103,7 +107,7 @@ def served(model, tmp_path_factory):
     floats = dict(zip("abc", (z[..., 0] / np.float32(255) for z in (a, b, c)), strict=True))
     add("floats", folder / "floats", "analogy", floats, {"image": model.analogy(**floats)})
 
-    vectors = keras_gae.TiedGatedAutoencoder((9,), factors=8, mappings=2)
+    vectors = keras_gae.TiedGatedAutoencoder((9,), factors=8, mappings=2, **LIVELY)
     vectors.export(folder / "vectors", verbose=False)
     x, y = np.random.default_rng(0).normal(size=(2, 5, 9)).astype("float32")
     add("vectors", folder / "vectors", "encode", {"x": x, "y": y}, {"code": vectors.encode(x, y)})
