@@ -15,6 +15,7 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = (
     "keras_gae",
     "keras_gae.zoo",
+    "keras_gae.motion",
     "keras_gae.data",
     "keras_gae.transforms",
     "keras_gae.layers",
