@@ -1,6 +1,7 @@
 """The three experiments of Droniou & Sigaud (2013), from the results of the runs."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -131,21 +132,22 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
     def errors(model: str, kind: str = "masked") -> dict[int, float]:
         return {f: curve[-1] for f, curve in curves(model, kind).items()}
 
-    def epochs_needed(curve: list[float]) -> int:
-        return int(np.argmax(np.array(curve) <= 1.1 * curve[-1])) + 1
+    def epochs_to(error: float, model: str) -> int | None:
+        return next((i for i, e in enumerate(curves(model)[700], 1) if e <= 1.1 * error), None)
 
     def effect_of_mappings(model: str) -> float:
         gains = [
             _run(results, "mixed", model, f, 40)["curves"]["masked"][-1] / errors(model)[f]
-            for f in (100, 800)
+            for f in (100, 400)
         ]
         return abs(gains[1] - gains[0])
 
     tied, cga = errors("tied"), errors("cga")
     small, large = ([tied[f] / cga[f] for f in sizes] for sizes in [(50, 100), (700, 800)])
     equal = [tied[2 * f] / cga[f] for f in (50, 100, 200, 400)]
-    speed = [epochs_needed(curves(model)[700]) for model in ("tied", "cga")]
-    slopes = [100 * (tied[a] - tied[b]) / (b - a) for a, b in [(400, 700), (700, 800)]]
+    clean = [errors("tied", "clean")[f] / errors("cga", "clean")[f] for f in (700, 800)]
+    speed = [epochs_to(tied[700], "tied"), epochs_to(cga[700], "tied"), epochs_to(cga[700], "cga")]
+    slopes = [100 * (tied[a] - tied[b]) / (b - a) for a, b in pairwise(ALL_SIZES[2:])]
     worse = [e[800] / min(e.values()) for e in (tied, cga)]
     effects = [effect_of_mappings(model) for model in ("tied", "cga")]
     paired = _run(results, "mixed-tied-700-100")["measured"]["paired"]
@@ -154,6 +156,7 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
         [
             ("CGA is better with few factors", over + "50 / 100", small, [r > 1 for r in small]),
             ("Tied is better with many", over + "700 / 800", large, [r < 1 for r in large]),
+            ("The same, if test inputs are clean", over + "700 / 800", clean, [max(clean) < 1]),
             (
                 "Tied is better for equal weights",
                 over + "the weights of a CGA of 50 / 100 / 200 / 400 factors",
@@ -162,16 +165,17 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
             ),
             (
                 "Tied converges faster",
-                "Epochs to within 10% of the final error, at 700 factors; tied / CGA",
+                "Epochs to within 10% of a final error, at 700 factors; tied to its own / tied to "
+                "CGA's / CGA to its own",
                 speed,
-                [speed[0] < speed[1]],
+                [(epochs or np.inf) < (speed[2] or np.inf) for epochs in speed[:2]],
             ),
             (
                 "Its error levels off at 676 factors",
-                "Fall in error per 100 factors, from 400 to 700 / from 700 to 800; the first "
-                "should be positive and twice the second",
+                "Fall in error per 100 factors, from 200 to 400 / to 700 / to 800; the second "
+                "should be positive and twice the third. This places it only between 400 and 700",
                 slopes,
-                [slopes[0] > max(2 * slopes[1], 0)],
+                [slopes[1] > max(2 * slopes[2], 0)],
             ),
             (
                 "CGA degrades severely with many factors, and tied does not",
@@ -181,7 +185,7 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
             ),
             (
                 "Its two layers' sizes depend less on each other",
-                "How much the error ratio of 40 to 100 mapping units changes from 100 to 800 "
+                "How much the error ratio of 40 to 100 mapping units changes from 100 to 400 "
                 "factors; tied / CGA",
                 effects,
                 [effects[0] < effects[1]],

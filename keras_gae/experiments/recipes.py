@@ -77,7 +77,7 @@ def _dots() -> dict[str, Recipe]:
     runs = [("rotations", "tied", 400, 40)]
     runs += [("eleven", model, 400, mappings) for model in models for mappings in (40, 5)]
     runs += [("mixed", model, f, 100) for model, counts in FACTOR_COUNTS.items() for f in counts]
-    runs += [("mixed", model, factors, 40) for factors in (100, 800) for model in ("tied", "cga")]
+    runs += [("mixed", model, factors, 40) for factors in (100, 400) for model in ("tied", "cga")]
     return {
         f"dots-{data}-{model}-{f}-{m}": Recipe(
             f"dots-{data}", partial(models[model], factors=f, mappings=m), 30, 100
