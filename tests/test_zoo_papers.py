@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from keras_gae import zoo
+
+# The mean and the deviation of the code, and the error of decoding with it, for `fixed_pair`.
+PINNED = {
+    "lattner-grachten-r20": (0.6126, 0.4154, 1.0294),
+    "lattner-grachten-r1": (0.5362, 0.4442, 0.808),
+    "lattner-grachten-norb": (0.5202, 0.4114, 2.1595),
+    "lattner-grachten-r20-cir": (0.3642, 0.4528, 1.0799),
+    "lattner-grachten-r1-cir": (0.3327, 0.4495, 0.7559),
+    "lattner-grachten-norb-cir": (0.5381, 0.3961, 3.289),
+    "droniou-sigaud-dots": (1.7934, 1.2344, 13.1721),
+    "norb-azimuth": (0.2288, 0.4446, 6.2248),
+}
+
+
+def fixed_pair(shape):
+    down, right = np.indices(shape)
+    x = np.sin(down * right / 40) + np.cos(right / 2)
+    return x[None], np.rot90(x)[None]
+
+
+def fingerprint(name):
+    model = zoo.load(name)
+    model = getattr(model, "autoencoder", model)
+    x, y = fixed_pair(model.image_shape)
+    code = model.encode(x, y)
+    return code.mean(), code.std(), model.reconstruction_error(x, y, code)[0]
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("name", PINNED)
+def test_each_name_gives_its_pinned_outputs(name):
+    assert fingerprint(name) == pytest.approx(PINNED[name], rel=1e-3, abs=1e-4)
+
+
+def test_norb_azimuth_measures_an_unseen_toy(real_data):
+    views = np.load(real_data / "smallnorb" / "all_32.npz")["images"][:, 8, 0, :, 0]
+    x = views.reshape(-1, 32, 32)
+    estimator = zoo.load("norb-azimuth")
+    for step in (-1, 0, 1):
+        y = np.roll(views, -step, axis=1).reshape(x.shape)
+        assert np.abs(estimator.estimate(x, y)["value"] - 20 * step).mean() < 0.5

@@ -1,0 +1,125 @@
+"""Train the papers' models and `norb-azimuth`, and write their entries and cards.
+
+usage: python zoo/train_papers.py [NAME ...] [--runs FOLDER] [--mnist PATH] [--norb PATH]
+
+The runs are those of `keras-gae reproduce`; one that is already in FOLDER is not repeated.
+"""
+
+import argparse
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_gae import calibrate, zoo
+from keras_gae.experiments import RECIPES, objects
+from keras_gae.experiments.markdown import table
+from keras_gae.experiments.running import run, task_of
+from keras_gae.experiments.task import Sources
+
+RUNS = {
+    **{f"lattner-grachten-{d}": f"{d}-paper-plain-0" for d in ("r20", "r1", "norb")},
+    **{f"lattner-grachten-{d}-cir": f"{d}-paper-cir-0" for d in ("r20", "r1", "norb")},
+    "droniou-sigaud-dots": "dots-mixed-tied-700-100",
+    "norb-azimuth": "norb-extra-tied-cir-0",
+}
+SUBJECTS = {
+    "r20": "28×28 MNIST digits turned by multiples of 20°",
+    "r1": "28×28 MNIST digits turned by any whole degree",
+    "norb": "32×32 smallNORB toys turned on their table by −20°, 0° or 20°",
+}
+MNIST = "MNIST's first 50,000 training images, by Y. LeCun, C. Cortes and C. Burges."
+NORB = (
+    "smallNORB, by Y. LeCun, F. J. Huang and L. Bottou (CVPR 2004): for research use, not to be "
+    "sold. Toys 0–7 of each category train and toy 8 tests, in only 270 pairs. The images were a "
+    "JPEG copy of the left camera, in which the poses of toys 4, 6, 7 and 8 are model-labelled, so "
+    "the original files will give other figures."
+)
+
+
+def lattner_grachten(name: str, sources: Sources) -> dict[str, str]:
+    recipe = RECIPES[RUNS[name]]
+    scores = task_of(recipe, sources).measure(zoo.load(name))
+    with_cir = "with" if name.endswith("cir") else "without"
+    return {
+        name: f"Lattner & Grachten's model, {with_cir} CIR, on {SUBJECTS[recipe.data]}.",
+        "Recipe": "`GatedAutoencoder.lattner_grachten`: the paper's model and training.",
+        "Data": NORB if recipe.data == "norb" else MNIST,
+        "Figures": table(
+            ["Test pairs", "MSRE", "MSCRE", "DBI", "Rotation error (°)", "Flips"],
+            [[angles, *score.values()] for angles, score in scores.items()],
+        ),
+        "Limits": "It is here to study the paper. Its training is far shorter than the paper's, "
+        "and it falls short of the published figures. It gives codes and analogies of images like "
+        "its own, not degrees.",
+    }
+
+
+def droniou_sigaud(name: str, sources: Sources) -> dict[str, str]:
+    task, model = task_of(RECIPES[RUNS[name]], sources), zoo.load(name)
+    assert task.track
+    return {
+        name: "Droniou & Sigaud's tied gated autoencoder, on 13×13 random dots that turn or shift.",
+        "Recipe": "`TiedGatedAutoencoder.droniou_sigaud`: the paper's model and training.",
+        "Data": "100,000 generated pairs, turned by up to 50° or shifted by up to 3 pixels.",
+        "Figures": table(
+            ["Test error, masked inputs", "Clean inputs", "Share of filters in complex pairs"],
+            [[*task.track(model).values(), task.measure(model)["paired"]]],
+        ),
+        "Limits": "It does not normalise: give it floats of zero mean and unit variance. As in "
+        "the paper, it trained with 30% of the pixels set to zero and the rest not rescaled, so "
+        "its reconstructions of clean images are too strong. It never trained on `inverse=True`.",
+    }
+
+
+def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
+    x, y, degrees = objects.toy_pairs(objects.toy_split(sources)[1])
+    errors = np.abs(zoo.load(name).estimate(x, y)["value"] - degrees)
+    return {
+        name: f"The change of azimuth, in degrees, between two views of {SUBJECTS['norb']}.",
+        "Recipe": "`TiedGatedAutoencoder`, on all elevations and lightings of the training toys "
+        "and their mirror images, then calibrated on their 2,160 pairs at elevation 30° and "
+        "lighting 0.",
+        "Data": NORB,
+        "Figures": table(
+            ["Mean error of `estimate` (°)", "Median (°)", "Test pairs off by more than 10°"],
+            [[float(errors.mean()), float(np.median(errors)), int((errors > 10).sum())]],
+        ),
+        "Limits": "It knows three steps, and toys on a plain ground. It does not measure other "
+        "angles, and was tested at elevation 30° and lighting 0 only. Positive is the way in which "
+        "smallNORB's azimuth label rises.",
+    }
+
+
+def publish(name: str, runs: Path, sources: Sources) -> None:
+    recipe = RECIPES[RUNS[name]]
+    run(RUNS[name], recipe, sources, runs)
+    model: Any = keras.saving.load_model(runs / f"{RUNS[name]}.keras")
+    sizes = f" {model.factors} factors, a code of {model.mappings}, {recipe.epochs} epochs."
+    if name == "norb-azimuth":
+        model = calibrate(model, *objects.toy_pairs(objects.toy_split(sources)[0]))
+    zoo.save(model, zoo.ROOT / name)
+
+    describe = {"lattner": lattner_grachten, "droniou": droniou_sigaud, "norb": norb_azimuth}
+    parts = describe[name.partition("-")[0]](name, sources)
+    parts["Recipe"] += sizes
+    parts["Retrain"] = f"```sh\npython zoo/train_papers.py {name}\n```"
+    card = "\n".join(
+        f"## {title}\n\n{text if text.count(chr(10)) else textwrap.fill(text, 100)}\n"
+        for title, text in parts.items()
+    )
+    (zoo.ROOT / name / zoo.CARD).write_text(card.removeprefix("#"), "utf-8")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(RUNS))
+    parser.add_argument("--runs", type=Path, default=Path("results"))
+    parser.add_argument("--mnist")
+    parser.add_argument("--norb")
+    arguments = parser.parse_args()
+    arguments.runs.mkdir(parents=True, exist_ok=True)
+    for name in arguments.names:
+        publish(name, arguments.runs, Sources(mnist=arguments.mnist, norb=arguments.norb))
