@@ -60,6 +60,14 @@ def test_the_field_says_where_each_point_of_x_went(flow, truth):
     assert 0.8 < confidence[INNER].mean() <= confidence.max() <= 1
 
 
+@pytest.mark.core
+def test_the_outputs_are_pinned(flow):
+    x = read(CAMERA, POINTS * 1.02) + 9 * np.sin(POINTS.real * POINTS.imag)
+    field, confidence = (z[[30, 100], [40, 150]] for z in flow(x, read(CAMERA)))
+    np.testing.assert_allclose(field, [-1.164 - 0.912j, 1.038 + 0.575j], atol=5e-3)
+    np.testing.assert_allclose(confidence, [0.487, 0.579], atol=5e-3)
+
+
 def test_brightness_contrast_and_range_do_not_matter(flow):
     x, y = read(CAMERA, POINTS + 2), read(CAMERA)
     np.testing.assert_allclose(flow(x * 257, y * 1e-3 + 1)[0], flow(x, y)[0], atol=0.02)

@@ -60,6 +60,9 @@ class MotionEstimator(FrameEstimator):
             else:
                 field = 2 * planes.enlarge(field, 2, *ops.shape(cells)[1:])
             field, agreement = self._follow(x, y, field, level)
+            if level:  # One with no room for a filter inside its border gives only wild guesses.
+                room = ops.minimum(*ops.shape(x)[1:]) >= self.autoencoder.size + 2
+                field = field * ops.cast(room, "float32")
 
         field = planes.enlarge(field, stride, height, width)
         confidence = planes.enlarge(
