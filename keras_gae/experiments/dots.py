@@ -50,7 +50,7 @@ def shifts() -> list[np.ndarray]:
 
 
 def _pixels() -> np.ndarray:
-    return np.eye(np.prod(SHAPE), dtype="float32").reshape(-1, *SHAPE)
+    return np.eye(SHAPE[0] * SHAPE[1], dtype="float32").reshape(-1, *SHAPE)
 
 
 def pairs(
@@ -112,5 +112,5 @@ def _quadrature(model: Any, rng: np.random.Generator) -> dict[str, Any]:
     """
     filters = _complex_filters(model)
     moved = [ndimage.rotate(filters, 30, (1, 2), reshape=False), ndimage.shift(filters, (0, 2, 1))]
-    likeness = abs((moved * filters.conj()).sum((2, 3))) / (abs(filters) ** 2).sum((1, 2))
+    likeness = abs((np.stack(moved) * filters.conj()).sum((2, 3))) / (abs(filters) ** 2).sum((1, 2))
     return {"paired": np.mean(likeness.max(axis=0) > 0.5)}

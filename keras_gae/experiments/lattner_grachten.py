@@ -79,7 +79,9 @@ def _table_rows(results: Results) -> Iterator[list[Any]]:
     for row in PUBLISHED:
         label = _name(row)
         for model in MODELS[row[0] == "norb-extra" :]:
-            cells = [scores(results, row, model, metric) for metric in (*METRICS, "flips")]
+            cells: list[list] = [
+                scores(results, row, model, metric) for metric in (*METRICS, "flips")
+            ]
             if cells[0] != [None, None]:
                 cells[-1] = [None if flips is None else f"{flips:.3g}" for flips in cells[-1]]
                 yield [label, model if model == "published" else f"`{model}`", *cells]
@@ -142,7 +144,7 @@ def _plot(results: Results) -> Figure:
     for i, (model, colour) in enumerate(zip(MODELS, ["black", "C0", "C1", "C2"], strict=True)):
         errors = np.array([scores(results, row, model, "error") for row in PUBLISHED], float)
         places = np.arange(len(errors)) + (i - 1.5) / 6
-        axes.vlines(places, *errors.T, colour, linewidth=0.8)
+        axes.vlines(places, errors[:, 0], errors[:, 1], colour, linewidth=0.8)
         axes.scatter(places, errors[:, 0], facecolors="white", edgecolors=colour, zorder=2)
         axes.scatter(places, errors[:, 1], color=colour, label=model, zorder=3, clip_on=False)
     axes.set_yscale("symlog", linthresh=0.01, linscale=0.3)

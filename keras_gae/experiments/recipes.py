@@ -69,7 +69,7 @@ def _table_1() -> dict[str, Recipe]:
 
 def _dots() -> dict[str, Recipe]:
     """Droniou & Sigaud's three experiments."""
-    models = {
+    models: dict[str, Callable[..., Any]] = {
         "tied": TiedGatedAutoencoder.droniou_sigaud,
         "cga": GatedAutoencoder.classical,
         "softplus": partial(GatedAutoencoder.classical, activation="softplus"),
