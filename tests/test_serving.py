@@ -59,7 +59,8 @@ def assert_same(served, expected):
     assert served.keys() == expected.keys()
     for name, values in expected.items():
         assert (served[name].dtype, served[name].shape) == (values.dtype, values.shape)
-        tolerance = 1 if values.dtype == "uint8" else 2e-3
+        # A model that does not normalise has codes in the thousands, and float32 has seven digits.
+        tolerance = 1 if values.dtype == "uint8" else max(2e-3, 1e-5 * np.abs(values).max())
         np.testing.assert_allclose(served[name].astype("float64"), values, atol=tolerance)
 
 
