@@ -158,11 +158,10 @@ def test_random_labels_earn_no_confidence(model, labelled, unseen):
     assert np.median(estimator.estimate(*unseen[:2])["confidence"]) < 0.3
 
 
-@pytest.mark.parametrize("contrast", [1, 0])
-def test_the_fewest_pairs_and_a_constant_column_give_finite_answers(model, labelled, contrast):
+def test_the_fewest_pairs_and_a_constant_column_give_finite_answers(model, labelled):
     x, y, angles = (part[:5] for part in labelled)
     values = np.column_stack([angles, np.zeros(5)])
-    result = calibrate(model, x * contrast, y * contrast, values, period=(360, None))([x, y])
+    result = calibrate(model, x, y, values, period=(360, None))([x, y])
     assert all(np.isfinite(ops.convert_to_numpy(z)).all() for z in result.values())
     np.testing.assert_allclose(ops.convert_to_numpy(result["value"])[:, 1], 0, atol=1e-6)
 
@@ -205,6 +204,8 @@ def test_bad_labels_are_refused(model, labelled, values, period, message):
 def test_other_mistakes_are_named(model, estimator, labelled):
     with pytest.raises(ValueError, match="at least 5 pairs"):
         calibrate(model, *(part[:4] for part in labelled))
+    with pytest.raises(ValueError, match="blank"):
+        calibrate(model, 0 * labelled[0], *labelled[1:])
     with pytest.raises(TypeError, match="autoencoder"):
         calibrate(estimator, *labelled)
     with pytest.raises(TypeError, match="MotionEstimator"):

@@ -38,14 +38,13 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
             columns or one for each. Cyclic estimates lie in [-period / 2, period / 2).
 
     Example:
-        >>> from keras_gae import TiedGatedAutoencoder, data, transforms
-        >>> digits, turns = data.load("digits"), transforms.Rotation()
-        >>> model = TiedGatedAutoencoder((16, 16), factors=64, mappings=8)
-        >>> history = model.fit(data.transformed_pairs(digits, turns), epochs=60, verbose=0)
-        >>> estimator = calibrate(model, *data.labelled_pairs(digits[:200], turns), period=360)
+        >>> from keras_gae import data, transforms, zoo
+        >>> model = zoo.load("mnist-rotation").autoencoder
+        >>> digits, turns = data.load("digits", size=28, count=100), transforms.Rotation()
+        >>> estimator = calibrate(model, *data.labelled_pairs(digits, turns), period=360)
         >>> result = estimator.estimate(digits[:1], np.rot90(digits[:1], axes=(1, 2)))
-        >>> bool(abs(result["value"][0] - 90) < 3)
-        True
+        >>> round(result["value"][0])
+        90
     """
     if isinstance(model, ConvolutionalGatedAutoencoder):
         raise TypeError(
@@ -67,6 +66,8 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
             f"Calibration needs at least {FEWEST_PAIRS} pairs, of at least two different values. "
             f"Received: {len(x)} pairs, of {len(np.unique(values, axis=0))} different values"
         )
+    if x.min() == x.max() or y.min() == y.max():
+        raise ValueError("The labelled images are blank, so they show no transformation.")
     order = np.random.default_rng(0).permutation(len(x))[:MOST_PAIRS]
     x, y, values = x[order], y[order], values[order]
 

@@ -38,7 +38,7 @@ def fit_spectrum(
         _find_frequencies(fx, fy, values, periods), axis=0, return_inverse=True
     )
     bounded = np.array([not period for period in periods])
-    mixing, signal, residual, owner = [], [], [], []
+    parts = []
     for group, frequency in enumerate(frequencies):
         members = np.tile(groups.ravel() == group, 2)
         a, b, own = fx[:, members], fy[:, members], filters[members].astype("float64")
@@ -51,15 +51,12 @@ def fit_spectrum(
         kept = len(gram) // 2  # The other half are their conjugates.
         columns = np.zeros((len(members), kept), complex)
         columns[members] = vectors[:, :kept]
-        mixing.append(columns)
-        signal.extend(strong[:kept])
-        residual.extend(weak[:kept])
-        owner.extend([group] * kept)
-    clarity = np.divide(signal, residual)
+        parts.append((columns, strong[:kept], weak[:kept], np.full(kept, group)))
+    columns, signal, residual, owner = map(np.hstack, zip(*parts, strict=True))
+    clarity = signal / residual
     useful = clarity >= min(1.0, np.median(clarity))
-    used, owners = np.unique(np.compress(useful, owner), return_inverse=True)
-    columns = np.hstack(mixing)[:, useful]
-    signal, residual = np.compress(useful, signal), np.compress(useful, residual)
+    used, owners = np.unique(owner[useful], return_inverse=True)
+    columns, signal, residual = columns[:, useful], signal[useful], residual[useful]
     turns = (fy @ columns) * (fx @ columns).conj() * signal / (residual * (residual + 2 * signal))
     return SpectralReadout.of(
         periods,
