@@ -38,7 +38,10 @@ def main(sizes: list[int]) -> None:
         images = np.resize(textures, (2 * STEPS * size, 28, 28))
         pairs = data.transformed_pairs(images, turns, size)
         model = TiedGatedAutoencoder((28, 28))
-        device, host = rate(model, pairs, size, STEPS), rate(model, on_host(pairs), size, STEPS // 5)
+        device, host = (
+            rate(model, pairs, size, STEPS),
+            rate(model, on_host(pairs), size, STEPS // 5),
+        )
         rows.append([size, f"{device:,.0f}", f"{host:,.0f}", f"{device / host:.1f}×"])
     table(["Batch", "Pairs a second, rendered in the step", "Rendered on the host", "Gain"], rows)
 

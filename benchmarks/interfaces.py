@@ -111,6 +111,8 @@ if __name__ == "__main__":
         alone(write_inputs, Path(scratch))
         for backend in ("tensorflow", "jax"):
             os.environ["KERAS_BACKEND"] = backend
-            names = [n for n in sys.argv[1:] or ALL.split() if (n, backend) != ("saved-model", "jax")]
+            names = [
+                n for n in sys.argv[1:] or ALL.split() if (n, backend) != ("saved-model", "jax")
+            ]
             header = [backend, "First call", *(f"{size:,} pairs" for size in SIZES)]
             table(header, ([name, *row(name, Path(scratch))] for name in names))

@@ -77,7 +77,8 @@ class GatedAutoencoder(GatedModel):
         cls, image_shape: Sequence[int], factors: int = 400, mappings: int = 40, **options: Any
     ) -> Self:
         """Droniou & Sigaud's baseline, CGA. `activation="softplus"` gives their CGA-softplus."""
-        published = papers.droniou_sigaud(image_shape) | {"pool": False, "activation": "sigmoid"}
+        published = papers.droniou_sigaud(image_shape)
+        published |= {"pool": False, "activation": "sigmoid"}
         model = cls(image_shape, factors, mappings, **(published | options))
         model.compile(papers.droniou_sigaud_optimizer())
         return model

@@ -69,7 +69,8 @@ class TiedGatedAutoencoder(GatedModel):
         cls, image_shape: Sequence[int], factors: int = 400, mappings: int = 40, **options: Any
     ) -> Self:
         """The paper's model and training, as published. `options` override its settings."""
-        published = papers.droniou_sigaud(image_shape) | {"damping": None, "activation": "softplus"}
+        published = papers.droniou_sigaud(image_shape)
+        published |= {"damping": None, "activation": "softplus"}
         model = cls(image_shape, factors, mappings, **(published | options))
         model.compile(papers.droniou_sigaud_optimizer())
         return model

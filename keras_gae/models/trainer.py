@@ -26,6 +26,7 @@ class PairTrainer(keras.Model):
     """Keras's own loops, with every input form brought to one and the schedules kept in step."""
 
     image_shape: Shape
+    steps_per_execution: int
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
