@@ -58,23 +58,24 @@ class CIR:
         return as_ramp(self.weight)(progress), ops.round(as_ramp(self.k)(progress))
 
     def neighbours(
-        self, codes: Tensor, usable: Tensor, rows: Tensor, k: Tensor, key: Tensor, among: Any = None
+        self, codes: Tensor, names: Tensor, rows: Tensor, k: Tensor, key: Tensor, among: Any = None
     ) -> Tensor:
-        """Draw one of the `k` nearest other usable `codes` for each of `rows`, and give its row.
+        """Draw one of the `k` nearest other `codes` for each of `rows`, and give its row.
 
-        A row with no usable neighbour gets itself. `among` limits the search to those rows.
+        Rows of equal `names` are copies, and no neighbours. Name 0 is nobody's neighbour. A row
+        with no neighbour gets itself. `among` limits the search to those rows.
         """
         codes = ops.stop_gradient(codes)
         codes = codes - ops.mean(codes, axis=0)  # Small numbers lose less in the product.
-        queries = ops.take(codes, rows, axis=0)
+        queries, own_names = ops.take(codes, rows, axis=0), ops.take(names, rows, axis=0)
         if among is None:
             among = ops.arange(ops.shape(codes)[0], dtype="int32")
         else:
-            codes, usable = ops.take(codes, among, axis=0), ops.take(usable, among, axis=0)
+            codes, names = ops.take(codes, among, axis=0), ops.take(names, among, axis=0)
         # Minus half the squared distance, but for a constant in each row.
-        offsets = ops.where(usable, ops.sum(ops.square(codes), axis=1) / 2, float("inf"))
+        offsets = ops.where(names > 0, ops.sum(ops.square(codes), axis=1) / 2, float("inf"))
         closeness = ops.matmul(queries, ops.transpose(codes))
-        others = ops.not_equal(rows[:, None], among)
+        others = ops.not_equal(own_names[:, None], names)
         closeness = ops.where(others, closeness, -float("inf")) - offsets
         best, nearest = ops.top_k(closeness, self.most_neighbours)
         found = ops.sum(ops.cast(best > -float("inf"), "float32"), axis=1)
@@ -90,28 +91,38 @@ class CIR:
         return cls(**keras.saving.deserialize_keras_object(config))
 
 
+def name_pairs(x: Tensor, y: Tensor) -> Tensor:
+    """A whole number from 1 for each pair of normalised images, the same whenever it recurs."""
+    total = 0
+    for stream, view in enumerate((x, y)):
+        levels = ops.cast(ops.reshape(view, (ops.shape(view)[0], -1)) * 64, "int32")
+        pixels = ops.arange(ops.shape(levels)[1], dtype="int32")
+        total += ops.sum(levels * ops.cast(randomness.fold(stream, pixels), "int32"), axis=1)
+    return ops.cast(ops.bitwise_and(total, 2**23 - 1) + 1, "float32")  # Exact in float32.
+
+
 class RecentPairs(keras.Layer):
     """The factors of the latest pairs, which fill a small batch up to `size` candidates.
 
     It keeps factors, not codes, so that the mapping encodes them afresh and learns from them.
-    It is emptied each epoch, so a pair never meets itself, and there is nothing to save.
+    It is emptied each epoch, so there is nothing to save.
     """
 
     def __init__(self, size: int, width: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.size = size
-        # The last column is 1 where a row holds a usable pair.
+        # The last column holds each pair's name, or 0.
         self.rows = self.add_weight(
             (size, width + 1), "zeros", trainable=False, aggregation="only_first_replica"
         )
         self.built = True
 
-    def call(self, factors: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+    def call(self, factors: Tensor, names: Tensor) -> tuple[Tensor, Tensor]:
         recent = self.rows[: self.size - backends.minimum(ops.shape(factors)[0], self.size)]
         factors = ops.concatenate([factors, recent[:, :-1]])
-        usable = ops.concatenate([usable, recent[:, -1]])
-        self.rows.assign(ops.concatenate([factors, usable[:, None]], axis=1)[: self.size])
-        return factors, usable
+        names = ops.concatenate([names, recent[:, -1]])
+        self.rows.assign(ops.concatenate([factors, names[:, None]], axis=1)[: self.size])
+        return factors, names
 
     def clear(self) -> None:
         self.rows.assign(ops.zeros(self.rows.shape))

@@ -33,14 +33,11 @@ class CosineAdam(keras.optimizers.Adam):
         # First step, last step, and whether the model was trained before.
         self._cycle = self.add_variable((3,), dtype="int32", name="cycle")
 
-    def plan(self, steps: int, later: bool) -> None:
-        """Begin a cycle of `steps`, or make the unfinished one last at least that much longer."""
+    def plan(self, steps: int, resume: bool, later: bool) -> None:
+        """Begin a cycle of `steps`, unless they resume one that has room for them."""
         now = int(ops.convert_to_numpy(self.iterations))
-        start, end, was_later = ops.convert_to_numpy(self._cycle)
-        cycle = (start, max(end, now + steps), was_later)
-        if not start < now < end:
-            cycle = (now, now + steps, later)
-        self._cycle.assign(np.array(cycle, "int32"))
+        if not (resume and now + steps <= ops.convert_to_numpy(self._cycle)[1]):
+            self._cycle.assign(np.array((now, now + steps, later), "int32"))
 
     def _factor(self) -> Tensor:
         start, end, later = self._cycle[0], self._cycle[1], self._cycle[2]
@@ -55,6 +52,11 @@ class CosineAdam(keras.optimizers.Adam):
         if self.shrink:
             self.assign_sub(variable, variable * (self.shrink * rate))
         super().update_step(gradient, variable, rate)
+
+    def load_own_variables(self, store: Any) -> None:
+        # A model brings a fresh optimizer, which `load_model(compile=False)` leaves unbuilt.
+        if self.built or len(store.keys()) == len(self.variables):
+            super().load_own_variables(store)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"shrink": self.shrink}

@@ -50,7 +50,9 @@ class SavedSafely(keras.Model):
         serving.export(self, filepath, format, verbose, input_signature, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "trainable": self.trainable, "format_version": FORMAT_VERSION}
+        config = {"name": self.name, "trainable": self.trainable, "format_version": FORMAT_VERSION}
+        frozen = [layer.name for layer in self.layers if not layer.trainable]
+        return config | ({"frozen": frozen} if frozen else {})
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
@@ -61,7 +63,11 @@ class SavedSafely(keras.Model):
                 f"This model was saved by a newer keras-gae, in format {version}. "
                 f"This one reads formats up to {FORMAT_VERSION}: upgrade it."
             )
+        frozen = config.pop("frozen", ())
         model = cls(**config)
+        for layer in model.layers:
+            if layer.name in frozen:
+                layer.trainable = False
         if not trainable:
             model.trainable = False
         return model

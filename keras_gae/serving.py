@@ -47,6 +47,7 @@ def export(
     _check_target(Path(filepath), format)
     endpoints = _endpoints(model, input_signature)
     write = {"tf_saved_model": _write_saved_model, "litert": _write_litert, "onnx": _write_onnx}
+    Path(filepath).parent.mkdir(parents=True, exist_ok=True)  # As in models/name/1.
     with replacing(filepath) as draft:
         written = write[format](endpoints, draft, **kwargs)
     if verbose is not False:

@@ -9,9 +9,6 @@ import pickle
 import sys
 from pathlib import Path
 
-for name in ("keras", "keras_gae"):
-    sys.modules[name] = None  # Importing it now fails, even for TensorFlow.
-
 
 @functools.cache
 def load_saved_model(path):
@@ -42,6 +39,8 @@ def run(path, endpoint, inputs):
 
 
 if __name__ == "__main__":
+    for name in ("keras", "keras_gae"):
+        sys.modules[name] = None  # Importing it now fails, even for TensorFlow.
     results = {}
     for key, job in pickle.loads(Path(sys.argv[1]).read_bytes()).items():
         try:

@@ -18,10 +18,10 @@ def ranked(codes):
 
 
 def draw(codes, k, usable=None, key=0, most=5):
-    usable = np.ones(len(codes), bool) if usable is None else usable
+    names = (1 + np.arange(len(codes), dtype="float32")) * (True if usable is None else usable)
     rows = ops.arange(len(codes), dtype="int32")
-    codes, usable = ops.convert_to_tensor(codes, "float32"), ops.convert_to_tensor(usable)
-    return ops.convert_to_numpy(CIR(k=most).neighbours(codes, usable, rows, float(k), key))
+    codes, names = ops.convert_to_tensor(codes, "float32"), ops.convert_to_tensor(names)
+    return ops.convert_to_numpy(CIR(k=most).neighbours(codes, names, rows, float(k), key))
 
 
 @given(st.integers(0, 2**31), st.integers(1, 5))
@@ -78,6 +78,16 @@ def test_a_small_batch_finds_neighbours_in_earlier_batches():
     losses = [loss_of(model, x[i : i + 2], y[i : i + 2]) for i in range(0, 12, 2)]
     expected = paper.errors(x[-2:], y[-2:], codes[nearest]).mean()
     assert losses[-1] == pytest.approx(expected, rel=0.01)
+
+
+def test_a_pair_that_recurs_is_not_its_own_neighbour():
+    model = paper_gae(cir=CIR(1.0, k=1), directions="both")
+    paper, (x, y) = LattnerGrachten(model), images(6)
+    codes = paper.codes(x, y)
+    expected = paper.errors(x, y, codes[ranked(codes)[:, 0]]).mean()
+    twice = [np.concatenate([view, view]) for view in (x, y)]
+    for pair in (twice, (x, y)):  # In its own batch, and then among the recent pairs.
+        assert loss_of(model, *pair) == pytest.approx(expected, rel=0.003)
 
 
 def test_a_lone_pair_is_decoded_with_its_own_code():

@@ -81,7 +81,7 @@ def test_it_trains_on_colour_frames_whose_positions_are_too_many_to_compare_all_
 
 def test_cir_searches_only_among_the_given_rows():
     codes, rows = ops.array([[0.0], [1.0], [3.0], [7.0]]), ops.arange(4, dtype="int32")
-    found = CIR(k=1).neighbours(codes, rows >= 0, rows, 1.0, ops.array(0), ops.array([3, 0]))
+    found = CIR(k=1).neighbours(codes, rows + 1, rows, 1.0, ops.array(0), ops.array([3, 0]))
     assert ops.convert_to_numpy(found).tolist() == [3, 0, 0, 0]
 
 

@@ -277,3 +277,11 @@ def test_training_data_is_complete_and_streamed(tmp_path, monkeypatch):
     x, y = np.hstack([np.array(batch)[..., 0, 0] for batch in pairs])
     assert sorted(x) == list(range(count - 1)) != list(x)
     np.testing.assert_array_equal(y, x + 1)
+
+
+def test_two_stacks_are_not_taken_for_two_images(tmp_path):
+    paths = [tmp_path / name for name in ("x.npy", "y.npy")]
+    for path in paths:
+        np.save(path, np.zeros((5, 8, 8), "uint8"))
+    with pytest.raises(ValueError, match=r"x\.npy, which holds several"):
+        list(data.read_pairs(paths))

@@ -156,6 +156,57 @@ def test_a_stream_of_unknown_length_fills_every_epoch(fresh):
     assert model.optimizer.iterations.numpy() == 9
 
 
+@pytest.mark.parametrize("done", [1, 3600])
+def test_an_unfinished_schedule_ends_with_the_next_fit_and_never_runs_backwards(fresh, done):
+    model = fresh()
+    model.clock.step.assign(done)  # Of 4,000.
+    before = float(model._scheduled()["cir_lambda"])
+    weights = model.fit(X, Y, batch_size=8, epochs=4, **QUIET).history["cir_lambda"]
+    assert [before, *weights] == sorted([before, *weights])
+    assert weights[-1] == pytest.approx(0.9)
+
+
+def test_unfreezing_and_saving_a_frozen_layer(tmp_path):
+    model = small()
+    model.factor.trainable, filters = False, model.filters
+    assert np.isfinite(float(model.train_on_batch(X, Y)))
+    model.save(tmp_path / "frozen.keras")
+    loaded = keras.saving.load_model(tmp_path / "frozen.keras")
+    assert (loaded.factor.trainable, loaded.optimizer.iterations.numpy()) == (False, 1)
+    np.testing.assert_array_equal(loaded.filters, filters)
+    loaded.factor.trainable = True
+    loaded.compile(run_eagerly=True)
+    loaded.train_on_batch(X, Y)
+    assert not np.array_equal(loaded.filters, filters)
+
+
+def test_a_callback_predicts_every_row_while_steps_are_grouped(fresh):
+    model, x, counts = fresh(), np.tile(X, (20, 1, 1)), []
+
+    def predict(*_):
+        counts.append(len(model.predict([x[..., None], x], batch_size=8, verbose=0)))
+
+    predict()
+    model.fit(
+        x,
+        x,
+        batch_size=8,
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=predict)],
+        **QUIET,
+    )
+    assert counts == [480, 480]
+
+
+def test_a_long_dataset_may_hide_its_shapes(fresh):
+    tf = pytest.importorskip("tensorflow")
+    pairs = (
+        dataset((X, Y))
+        .repeat(20)
+        .map(lambda x, y: tf.numpy_function(lambda *z: z, [x, y], (tf.uint8,) * 2))
+    )
+    assert np.isfinite(fresh().fit(pairs.map(lambda x, y: (x, y)), **QUIET).history["loss"][0])
+
+
 def test_the_validation_loss_depends_on_no_schedule(fresh):
     model = fresh()
     losses = set()
@@ -242,8 +293,8 @@ def test_nan_in_a_stream_is_reported_and_spoils_nothing(fresh):
     y = Y.astype("float32")
     y[[3, 20], 0, 0] = np.nan, np.inf
     model = fresh()
-    with pytest.raises(ValueError, match="2 pairs of epoch 1 hold NaN"):
-        model.fit(batches(X, y), epochs=2, **QUIET)
+    with pytest.raises(ValueError, match="3 pairs of epoch 1 hold NaN"):
+        model.fit(batches(X, y, np.where(np.arange(24) == 9, np.nan, WEIGHTS)), epochs=2, **QUIET)
     assert np.isfinite(learnt(model)).all()
 
 

@@ -8,7 +8,7 @@ from keras_gae.cli.outputs import check_output
 
 
 def run(model: str, output: Path, force: bool) -> None:
-    if not output.is_dir():
+    if output.is_file():
         check_output(output, force)
     elif serving.is_saved_model(output) and not force:  # `export` itself refuses other folders.
         raise FileExistsError(f"The output exists; --force replaces it. Received: {output}")

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_gae import backends, images, randomness
-from keras_gae.cir import CIR, RecentPairs
+from keras_gae.cir import CIR, RecentPairs, name_pairs
 from keras_gae.models.network import GatedNetwork
 from keras_gae.models.trainer import PairTrainer
 from keras_gae.schedules import as_ramp
@@ -83,7 +83,8 @@ class GatedModel(GatedNetwork, PairTrainer):
         factors = self.factor(inputs, training=training)
         products = self._relate(*factors)
         if training and self.options.cir:
-            codes, shares = self._swap_codes(self.options.cir, products, weights)
+            names = name_pairs(*targets[:2]) * ops.sign(weights)
+            codes, shares = self._swap_codes(self.options.cir, products, names)
         else:
             codes = self.mapping(products, training=training)
             shares = [(1.0, codes)]
@@ -119,18 +120,19 @@ class GatedModel(GatedNetwork, PairTrainer):
         return None
 
     def _swap_codes(
-        self, cir: CIR, products: Tensor, weights: Tensor
+        self, cir: CIR, products: Tensor, names: Tensor
     ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """The pairs' own codes, and the codes to decode with, each with its share of the loss."""
         *leading, width = ops.shape(products)  # Several leading axes, where the filters slide.
-        usable = ops.broadcast_to(images.per_row(ops.sign(weights), products), (*leading, 1))
-        products, usable = ops.reshape(products, (-1, width)), ops.reshape(usable, (-1,))
+        places = ops.cast(ops.arange(math.prod(leading[1:])), "float32")
+        names = ops.reshape(names[:, None] + ops.sign(names)[:, None] * places, (-1,))
+        products = ops.reshape(products, (-1, width))
         rows = backends.row_numbers(products)
-        products, usable = self.recent(*map(backends.gather_replicas, (products, usable)))
+        products, names = self.recent(*map(backends.gather_replicas, (products, names)))
         codes = self.mapping(products, training=True)
         weight, k = cir.at(self.clock.progress)
         key, among = self.clock.key(NEIGHBOUR), self._candidates(codes)
-        neighbours = cir.neighbours(codes, usable > 0, rows, k, key, among)
+        neighbours = cir.neighbours(codes, names, rows, k, key, among)
 
         def codes_of(chosen: Tensor) -> Tensor:
             return ops.reshape(ops.take(codes, chosen, axis=0), (*leading, self.mappings))

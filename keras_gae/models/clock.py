@@ -9,6 +9,7 @@ from keras import ops
 from keras_gae import randomness
 from keras_gae.tensors import Tensor
 
+MOST_STEPS = 2**30  # The counters are int32.
 UNPLANNED_STEPS = 4000  # The length of the schedules in a loop that never states its own.
 
 
@@ -35,6 +36,17 @@ class Clock(keras.Layer):
         left = ops.cast(ops.maximum(self.length - 1 - self.step, 0), "float32")
         return 1 - left / ops.cast(ops.maximum(self.length - 1, 1), "float32")
 
+    def plan(self, steps: int, resume: bool) -> float:
+        """Let the schedules end after `steps` more. Returns the share of them that has passed."""
+        step, length = int(self.step.numpy()), int(self.length.numpy())
+        progress = step / length
+        if progress < 1 and not (resume and 0 < step <= length - steps):
+            # Counted anew, so that the progress stays where it is and never runs backwards.
+            step = min(round(steps * step / (length - step)), MOST_STEPS)
+            self.step.assign(step)
+            self.length.assign(step + steps)
+        return progress
+
     def key(self, stream: int) -> Tensor:
         """A random key that belongs to this step and this use."""
         return randomness.fold(randomness.fold(self.seed, self.step), stream)
@@ -53,7 +65,8 @@ class Pacer(keras.callbacks.Callback):
             return
         self._planned = True
         if self.params["steps"]:
-            self.model.plan_training((self.params["epochs"] - epoch) * self.params["steps"])
+            steps = (self.params["epochs"] - epoch) * self.params["steps"]
+            self.model.plan_training(steps, resume=epoch > 0)
         elif self.model.clock.step.numpy() == 0:
             raise ValueError(
                 "The schedules are spread over the first `fit`, but the length of this input is "

@@ -31,7 +31,7 @@ def unpack(batch: Any, image_shape: Shape) -> tuple[list[Tensor], Tensor | None]
         views = _unstack(first["frames"])
     elif isinstance(first, list | tuple) and y is None and len(first) == 2:
         views = list(first)
-    elif ops.is_tensor(first) and ops.is_tensor(y):
+    elif _is_array(first) and _is_array(y):
         views = [first, y]
     else:
         shapes = keras.tree.map_structure(lambda z: getattr(z, "shape", z), batch)
@@ -59,10 +59,9 @@ def _unstack(views: Tensor) -> list[Tensor]:
     return ops.unstack(views, views.shape[1], axis=1)
 
 
-def view_counts(specs: Any) -> tuple[Any, ...]:
-    """How many views the sequences have, in a batch or in its description."""
-    leaves = keras.tree.flatten_with_path(specs)
-    return tuple(tuple(getattr(z, "shape", ()))[1:2] for path, z in leaves if _holds_views(path))
+def layout(specs: Any) -> str:
+    """The shapes in the description of a batch, without the batch's length."""
+    return str([z.shape[1:] for z in keras.tree.flatten(specs) if hasattr(z, "shape")])
 
 
 def first_pair(batch: Any) -> Any:
@@ -95,7 +94,7 @@ def prepare(
         sample_weight = as_array(sample_weight, "sample_weight").astype("float32")
         if sample_weight.size != len(sample_weight) or sample_weight.min() < 0:
             raise ValueError("`sample_weight` must hold one number, 0 or more, for each pair.")
-    if y is None and isinstance(x, list | tuple) and len(x) == 2 and _is_array(x[0]):
+    if y is None and isinstance(x, list | tuple) and len(x) == 2 and not _is_stream(x):
         x, y = x  # Keras would drop the weights of an input that has no `y`.
     if isinstance(x, dict) and y is None:
         x = x if sample_weight is None else x | {"sample_weight": sample_weight}
@@ -108,6 +107,7 @@ def prepare(
         raise ValueError(f"{FORMS} Received: x={type(x).__name__}, y={type(y).__name__}")
     x, y = as_images(image_shape, x=x, y=y)
     check_counts(x=x, sample_weight=sample_weight)
+    x, y = (z.reshape((*z.shape, 1)[: len(image_shape) + 1]) for z in (x, y))  # One rank for grey.
     return x, y, sample_weight
 
 

@@ -14,10 +14,12 @@ GROUP = 10
 def steps_per_execution(options: dict[str, Any]) -> int:
     """For these arguments of `fit`: a group of steps, if nothing can tell the difference."""
     limits = [options.get(name) or 0 for name in ("steps_per_epoch", "validation_steps")]
+    held_out, *_ = options.get("validation_data") or [None]
     unnoticed = (
         not any(limit % GROUP for limit in limits)  # Keras would run on to the end of the group.
         and not any(map(_watches_batches, options["callbacks"]))
         and _steps_in(options) >= 5 * GROUP
+        and not any(map(_hides_shapes, [options["x"], held_out]))
     )
     # JAX runs ahead of Python by itself.
     return GROUP if unnoticed and backends.on_tensorflow() else 1
@@ -30,6 +32,12 @@ def _watches_batches(callback: keras.callbacks.Callback) -> bool:
         is not getattr(keras.callbacks.Callback, name)
         for name in hooks
     )
+
+
+def _hides_shapes(batches: Any) -> bool:
+    """A group is traced on a Dataset's description, and one step on its real tensors."""
+    specs = keras.tree.flatten(getattr(batches, "element_spec", ()))
+    return not all(z.shape[1:].is_fully_defined() for z in specs if hasattr(z, "shape"))
 
 
 def _steps_in(options: dict[str, Any]) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, ClassVar
 
 import keras
@@ -33,7 +33,7 @@ class GatedNetwork(SavedSafely):
     ) -> None:
         chosen = {name: kwargs.pop(name) for name in vars(self.recipe) if name in kwargs}
         super().__init__(dtype="float32", **kwargs)  # Whatever the global policy.
-        if not isinstance(image_shape, Sequence) or not 1 <= len(image_shape) <= 3:
+        if not isinstance(image_shape, Sized) or not 1 <= len(image_shape) <= 3:
             raise ValueError(
                 "`image_shape` must be (height, width), (height, width, channels) or (length,). "
                 f"Received: image_shape={image_shape!r}"

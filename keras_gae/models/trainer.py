@@ -50,7 +50,9 @@ class PairTrainer(keras.Model):
         if kwargs.get("jit_compile", "auto") == "auto":
             kwargs["jit_compile"] = not kwargs.get("run_eagerly") and backends.replica_count() == 1
         self._may_group = "steps_per_execution" not in kwargs
-        super().compile(optimizer or self.optimizer, **kwargs)
+        if optimizer is None:  # The same, started afresh: the trainable weights may have changed.
+            optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
+        super().compile(optimizer, **kwargs)
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config() | {"optimizer_built": self.optimizer.built}
@@ -65,27 +67,27 @@ class PairTrainer(keras.Model):
         if built:
             self.optimizer.build(self.trainable_variables)
 
-    def plan_training(self, steps: int) -> None:
+    def plan_training(self, steps: int, resume: bool = False) -> None:
         """Say how many steps are about to run. `fit` does this; a loop of your own should too.
 
-        A fresh model spreads its schedules over them. One that was interrupted carries on where it
-        stopped. One that has finished keeps its final values and gets a gentler learning rate.
+        What is left of the schedules is spread over them: all, for a fresh model. One that has
+        finished keeps its final values, and gets a gentler learning rate.
+
+        Args:
+            steps: How many.
+            resume: They belong to an interrupted run, which is to go on as it was planned.
         """
-        step, length = int(self.clock.step.numpy()), int(self.clock.length.numpy())
-        if step == 0:
-            self.clock.length.assign(steps)
-        elif step < length:
-            self.clock.length.assign(max(length, step + steps))
+        progress = self.clock.plan(steps, resume)
         if isinstance(self.optimizer, CosineAdam):
-            self.optimizer.plan(steps, later=step >= length)
+            self.optimizer.plan(steps, resume, later=progress > 0.5)
 
     def _make_function(self, *args: Any, **kwargs: Any) -> Any:
-        """A step for each number of views: asked to trace one again, TensorFlow frees that axis."""
+        """A step for each layout of a batch: tracing one again, TensorFlow would blur the two."""
         make = functools.partial(super()._make_function, *args, **kwargs)
         if not backends.on_tensorflow():
             return make()
         steps: dict[Any, Any] = collections.defaultdict(make)
-        return lambda data: steps[feeding.view_counts(getattr(data, "element_spec", ()))](data)
+        return lambda data: steps[feeding.layout(getattr(data, "element_spec", ()))](data)
 
     def train_step(self, *args: Any) -> Any:
         *state, batch = args  # JAX passes its state first.
@@ -95,6 +97,8 @@ class PairTrainer(keras.Model):
             # NaN in a stream would spoil the weights. Such pairs sit out, and the epoch fails.
             finite = math.prod(map(_is_finite, views))
             views = [_zero_unless(finite, view) for view in views]
+        if weights is not None:
+            finite = finite * _is_finite(weights[:, None])
         weights = finite if weights is None else _zero_unless(finite, weights)
 
         def advance() -> dict[str, Tensor]:
@@ -128,14 +132,14 @@ class PairTrainer(keras.Model):
             )
         callbacks = options.get("callbacks") or []
         options["callbacks"] = [Pacer(), *keras.tree.flatten(callbacks)]
-        with _no_shuffle_warning(), self._grouped_steps(options):
+        grouping = self._may_group and self.jit_compile
+        group = steps_per_execution(options) if grouping else self.steps_per_execution
+        with _no_shuffle_warning(), self._steps_per_execution(group):
             return super().fit(**options)
 
     @contextlib.contextmanager
-    def _grouped_steps(self, options: dict[str, Any]) -> Iterator[None]:
-        chosen = self.steps_per_execution
-        if self._may_group and self.jit_compile:
-            self.steps_per_execution = steps_per_execution(options)
+    def _steps_per_execution(self, steps: int) -> Iterator[None]:
+        chosen, self.steps_per_execution = self.steps_per_execution, steps
         try:
             yield
         finally:
@@ -152,7 +156,15 @@ class PairTrainer(keras.Model):
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.predict`: the codes of `[x, y]`, or of batches of pairs."""
         x, y, _ = feeding.prepare(self.image_shape, x)
-        return super().predict(x if y is None else [x, y], *args, **kwargs)
+        # A callback may call this inside a `fit` that has grouped its steps.
+        with self._steps_per_execution(1 if self._may_group else self.steps_per_execution):
+            return super().predict(x if y is None else [x, y], *args, **kwargs)
+
+    def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.train_on_batch`. The scheduled values come only with `return_dict`."""
+        options = _named(super().train_on_batch, *args, **kwargs)
+        logs = super().train_on_batch(**(options | {"return_dict": True}))
+        return logs if options.get("return_dict") else logs["loss"]
 
 
 def _is_finite(rows: Tensor) -> Tensor:

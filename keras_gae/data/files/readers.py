@@ -63,9 +63,21 @@ def read_pairs(
         [(32, 32), (32, 32)]
     """
     if not isinstance(source, str | os.PathLike):
-        return _neighbours(((str(path), read_image(path)) for path in source), shape, source)
+        return _neighbours((_only_image(Path(path)) for path in source), shape, source)
     path = Path(source)
     return _listed(path, shape) if lists_pairs(path) else _neighbours(frames(path), shape, path)
+
+
+def _only_image(path: Path) -> Named:
+    """Of a picture, the first page. A folder, a video or an array must hold no more than one."""
+    found = frames(path)
+    _, image = next(found)
+    if path.suffix.lower() not in pictures.SUFFIXES and next(found, None):
+        raise ValueError(
+            "Several paths must be one image each. Give a sequence by itself, or pairs as a CSV "
+            f"list or as the arrays x and y of an .npz file. Received: {path}, which holds several"
+        )
+    return str(path), conform([image], None)[0]
 
 
 def lists_pairs(path: Path) -> bool:
