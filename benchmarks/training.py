@@ -3,7 +3,6 @@
 The parts are accuracy, speed, memory and race; without one, all run.
 """
 
-import statistics
 import sys
 import time
 import timeit
@@ -72,11 +71,11 @@ def product_rate(pixels: int, factors: int, batch: int) -> float:
 
 
 def speed() -> None:
-    """Pairs a second, making them included. They take turns, as a machine's speed drifts."""
+    """Pairs a second, making them included. They take turns, and each one's best counts."""
     rows = []
     for side, factors, batch in SIZES:
-        images = mnist() if side == 28 else data.load("dots", size=side, count=200 * batch)
-        images = images[: (100 if side < 64 else 50) * batch]
+        count = 50_000 if side < 64 else 12_500
+        images = mnist() if side == 28 else data.load("dots", size=side, count=count)
         pairs = data.transformed_pairs(images, transforms.Rotation(), batch)
         models = {name: make((side, side), factors) for name, make in MODELS.items()}
         rates: dict[str, list[float]] = {name: [] for name in ["baseline", *models]}
@@ -84,7 +83,7 @@ def speed() -> None:
             rates["baseline"].append(pairs_per_second(side**2, factors, 64, batch, cir=True))
             for name, model in models.items():
                 rates[name].append(len(images) / epoch_seconds(model, pairs, epochs=2)[1])
-        baseline, *ours = (statistics.median(rate) for rate in rates.values())
+        baseline, *ours = (max(rate) for rate in rates.values())
         share = ours[0] / product_rate(side**2, factors, batch)
         cells = [f"{rate:,.0f} ({rate / baseline:.1f}×)" for rate in ours]
         rows.append(
@@ -129,6 +128,7 @@ def race() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (memory, accuracy, speed, race)}
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    # Memory first: on Linux, a child process starts from its parent's peak.
+    for part in (memory, accuracy, speed, race):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()

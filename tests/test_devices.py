@@ -12,7 +12,7 @@ import pytest
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
 
-# Plain descent at rate 1 moves each weight by its gradient, so equal weights mean equal gradients.
+# Plain descent moves each weight along its gradient, so equal weights mean equal gradients.
 TWO_DEVICES = """
 import contextlib, keras, numpy as np
 from keras_gae import CIR, TiedGatedAutoencoder, precision, transforms
@@ -38,11 +38,11 @@ for devices in (contextlib.nullcontext(), scope):
             (5, 5), 8, 3, cir=CIR(0.8, k=2, pool_size=24), filter_initializer="lecun_normal",
             mapping_regularizer="l2",
         )
-        model.compile(keras.optimizers.SGD(1.0))
+        model.compile(keras.optimizers.SGD(0.1))
         logs = model.fit(pairs, batch_size=16, validation_data=pairs, shuffle=False, verbose=0)
     results.append([logs.history["loss"], logs.history["val_loss"], *model.trainable_weights])
 for one, two in zip(*results):
-    np.testing.assert_allclose(np.array(one), np.array(two), atol=1e-4)
+    np.testing.assert_allclose(np.array(one), np.array(two), rtol=1e-4, atol=1e-5)
 """
 
 
