@@ -1,11 +1,22 @@
 import os
 from pathlib import Path
 
+import keras
 import pytest
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _seeded_fixtures():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _seeded_test():
+    keras.utils.set_random_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -58,15 +58,16 @@ def test_the_exact_form_is_equation_10_and_the_sampled_form_its_expectation():
     paper = LattnerGrachten(exact)
     codes = paper.codes(x, y)
     own, crossed = paper.errors(x, y, codes), paper.errors(x, y, codes[ranked(codes)[:, 0]])
-    loss = loss_of(exact, x, y)
-    assert loss == pytest.approx(np.mean(0.6 * own + 0.4 * crossed), rel=0.01)
+    assert loss_of(exact, x, y) == pytest.approx(np.mean(0.6 * own + 0.4 * crossed), rel=0.01)
 
-    losses = []
+    # Weigh the pairs that a swap harms, so that the differences do not cancel.
+    weights = np.where(crossed > own, 1, 1e-3).astype("float32")
+    loss, losses = loss_of(exact, x, y, weights), []
     for step in range(100):
         sampled.clock.step.assign(step)
-        losses.append(loss_of(sampled, x, y))
+        losses.append(loss_of(sampled, x, y, weights))
     standard_error = np.std(losses) / 10
-    assert abs(np.mean(losses) - loss) < 3.5 * standard_error < abs(own.mean() - loss)
+    assert abs(np.mean(losses) - loss) < 3.5 * standard_error < loss - np.mean(weights * own)
 
 
 def test_a_small_batch_finds_neighbours_in_earlier_batches():

@@ -24,11 +24,11 @@ def degrees_off(estimates, truth):
     return np.abs((estimates - truth + 180) % 360 - 180)
 
 
-def trained(kind):
+def trained(kind, epochs=3):
     keras.utils.set_random_seed(0)
     model = kind((16, 16), factors=96, mappings=16)
     images = np.tile(data.load("digits"), (30, 1, 1))
-    model.fit(data.transformed_pairs(images, TURNS, batch_size=100), epochs=3, verbose=0)
+    model.fit(data.transformed_pairs(images, TURNS, batch_size=100), epochs=epochs, verbose=0)
     return model
 
 
@@ -63,7 +63,7 @@ def test_angles_are_read_from_the_spectrum(estimator, unseen):
 
 
 def test_the_pooled_model_is_calibrated_too(labelled, unseen):
-    estimator = calibrate(trained(keras_gae.GatedAutoencoder), *labelled, period=360)
+    estimator = calibrate(trained(keras_gae.GatedAutoencoder, epochs=10), *labelled, period=360)
     assert np.median(degrees_off(estimator.estimate(*unseen[:2])["value"], unseen[2])) < 1.5
 
 

@@ -89,6 +89,9 @@ class PairTrainer(keras.Model):
         steps: dict[Any, Any] = collections.defaultdict(make)
         return lambda data: steps[feeding.layout(getattr(data, "element_spec", ()))](data)
 
+    def _purge_model_variables(self, *args: Any, **kwargs: Any) -> None:
+        """On JAX, Keras empties the variables before a step. A refused batch would lose them."""
+
     def train_step(self, *args: Any) -> Any:
         *state, batch = args  # JAX passes its state first.
         views, weights = feeding.unpack(batch, self.image_shape)
