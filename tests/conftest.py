@@ -19,6 +19,12 @@ def _seeded_test():
     keras.utils.set_random_seed(0)
 
 
+@pytest.fixture
+def float32(monkeypatch):
+    """Train in full precision on any CPU, to compare with NumPy."""
+    monkeypatch.setattr("keras_gae.precision.bfloat16_pays", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real data; see docs/development.md for its layout."""

@@ -9,7 +9,7 @@ from test_models import images, loss_of, paper_gae
 
 from keras_gae import CIR, Ramp
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.core, pytest.mark.usefixtures("float32")]
 
 
 def ranked(codes):

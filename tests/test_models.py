@@ -10,7 +10,7 @@ from reference import LattnerGrachten, as_complex, as_real, standardize, weights
 
 from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.core, pytest.mark.usefixtures("float32")]
 MODELS = [GatedAutoencoder, TiedGatedAutoencoder]
 SHAPE = (4, 6)
 
