@@ -151,14 +151,14 @@ def test_sequence_pairs_from_a_dataset(tf, counts, lengths, cyclic):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: data.transformed_pairs([], Rotation()), "no images"),
+        (lambda: data.transformed_pairs([], Rotation()), "is empty"),
         (lambda: data.transformed_pairs(np.zeros((4, 9)), Rotation()), "height, width"),
-        (lambda: data.transformed_pairs("mnist", Rotation()), "height, width"),
+        (lambda: data.transformed_pairs("mnist", Rotation()), "array of numbers"),
         (lambda: data.labelled_pairs(np.full((1, 5, 5), np.nan), Rotation()), "NaN"),
         (lambda: data.transformed_pairs(numbered(2), Rotation(), 0), "batch_size"),
         (lambda: data.transformed_pairs(numbered(2), Rotation), "Expected a transform"),
         (lambda: data.sequence_pairs(numbered(1)), "too short"),
-        (lambda: data.sequence_pairs([]), "no images"),
+        (lambda: data.sequence_pairs([]), "is empty"),
         (lambda: data.sequence_pairs(numbered(4), steps=[0.5]), "integers"),
         (lambda: data.sequence_pairs(numbered(4), steps=[]), "integers"),
     ],

@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_gae.images import as_array
+
 
 class Batches(keras.utils.PyDataset):
     """Epochs of `make(indices, rng)` over `count` examples, in a fresh order each time.
@@ -60,24 +62,13 @@ class Batches(keras.utils.PyDataset):
         return dataset.apply(tf.data.experimental.assert_cardinality(len(self))).prefetch(8)
 
 
-def check_batch_size(batch_size: int) -> None:
-    if not isinstance(batch_size, int | np.integer) or batch_size < 1:
-        raise ValueError(f"`batch_size` must be a positive integer. Received: {batch_size=}")
-
-
-def as_images(images: Any) -> np.ndarray:
-    """`images` as a checked array `(n, height, width[, channels])`, not copied if it is one."""
-    images = np.asarray(images)
-    if images.size == 0:
-        raise ValueError(f"There are no images. Received: shape {images.shape}")
-    if images.ndim not in (3, 4) or images.dtype.kind not in "buif":
+def image_array(images: Any) -> np.ndarray:
+    """`images` as a checked array of any image size, not copied if it is one."""
+    images = as_array(images, "images")
+    if images.ndim not in (3, 4):
         raise ValueError(
-            "Expected numbers of shape (n, height, width) or (n, height, width, channels). "
-            f"Received: {images.dtype} of shape {images.shape}"
-        )
-    if images.dtype.kind == "f" and not np.isfinite([images.min(), images.max()]).all():
-        raise ValueError(
-            f"The images hold NaN or infinity. Received: values {images.min()} to {images.max()}"
+            "`images` must be (n, height, width) or (n, height, width, channels). "
+            f"Received: shape={images.shape}"
         )
     return images
 

@@ -1,12 +1,12 @@
 """Pairs made by transforming images."""
 
-import sys
 from typing import Any
 
 import numpy as np
 from keras import ops
 
-from keras_gae.data.batches import Batches, as_images, check_batch_size, gather
+from keras_gae.checks import check_positive, is_dataset
+from keras_gae.data.batches import Batches, gather, image_array
 from keras_gae.rendering import render
 from keras_gae.transforms import Transform
 
@@ -37,13 +37,13 @@ def transformed_pairs(
         >>> len(pairs), x.shape
         (2, (250, 28, 28))
     """
-    check_batch_size(batch_size)
+    check_positive(batch_size=batch_size)
     _check_transform(transform)
     if is_dataset(images):
         from keras_gae.data import streams
 
         return streams.warped(streams.images_of(images), transform, views, batch_size, seed)
-    images = as_images(images)
+    images = image_array(images)
 
     def make(indices: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         warps, _ = transform.draw(rng, len(indices), views)
@@ -85,15 +85,9 @@ def labelled_pairs(
         ((5, 28, 28), (5, 2))
     """
     _check_transform(transform)
-    images = as_images(images)
+    images = image_array(images)
     warps, values = transform.draw(np.random.default_rng(seed), len(images), views)
     return (*render_pairs({"image": images, "warps": warps}), values)
-
-
-def is_dataset(source: Any) -> bool:
-    """Whether `source` is a `tf.data.Dataset`, without importing TensorFlow to find out."""
-    tf = sys.modules.get("tensorflow")
-    return tf is not None and isinstance(source, tf.data.Dataset)
 
 
 def _check_transform(transform: Transform) -> None:

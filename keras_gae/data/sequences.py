@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_gae.data.batches import Batches, as_images, check_batch_size, gather
-from keras_gae.data.pairs import is_dataset
+from keras_gae.checks import check_positive, is_dataset
+from keras_gae.data.batches import Batches, gather, image_array
 
 MAX_CHANNELS = 4
 
@@ -39,7 +39,7 @@ def sequence_pairs(
         >>> len(sequence_pairs(turntables, steps=(-1, 0, 1), cyclic=True, batch_size=27))
         10
     """
-    check_batch_size(batch_size)
+    check_positive(batch_size=batch_size)
     _check_steps(steps)
     if is_dataset(sequences):
         from keras_gae.data import streams
@@ -104,7 +104,7 @@ def _index(sequences: Any, steps: Sequence[int], cyclic: bool) -> tuple[np.ndarr
         lengths = list(frames.shape[:1])
     else:
         lengths, frames = [frames.shape[1]] * len(frames), frames.reshape(-1, *frames.shape[2:])
-    frames = as_images(frames)
+    frames = image_array(frames)
     offsets = np.cumsum([0, *lengths[:-1]])
     first, second = np.hstack(
         [o + _frame_numbers(n, steps, cyclic) for o, n in zip(offsets, lengths, strict=True)]

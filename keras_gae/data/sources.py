@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_gae.checks import check_positive
 from keras_gae.data import synthetic
 
 SPLITS = ("train", "validation", "test")
@@ -46,8 +47,8 @@ def load(
         >>> load("textures", "test", size=(24, 32), count=10).shape
         (10, 24, 32)
     """
-    if count is not None and not (isinstance(count, int | np.integer) and count > 0):
-        raise ValueError(f"`count` must be a positive integer. Received: {count=}")
+    if count is not None:
+        check_positive(count=count)
     shape = _shape(DEFAULT_SIZES.get(name) if size is None else size)
     if name not in DEFAULT_SIZES:
         return _from_tfds(name, split, shape, count, files, data_dir)["image"]

@@ -5,7 +5,8 @@ import keras
 from keras import ops
 
 from keras_gae import precision
-from keras_gae.layers.reversible import ReversibleLayer, check_positive
+from keras_gae.checks import check_positive
+from keras_gae.layers.reversible import ReversibleLayer
 from keras_gae.tensors import Tensor
 
 

@@ -3,7 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae.layers.reversible import check_even
+from keras_gae.checks import check_even
 from keras_gae.tensors import Tensor
 
 

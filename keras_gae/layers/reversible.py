@@ -5,19 +5,6 @@ from typing import Any
 import keras
 
 
-def check_positive(**sizes: Any) -> None:
-    for name, size in sizes.items():
-        if not hasattr(size, "__index__") or size < 1:
-            raise ValueError(f"`{name}` must be a positive integer. Received: {name}={size!r}")
-
-
-def check_even(factors: int) -> None:
-    if factors % 2:
-        raise ValueError(
-            f"Factors come in pairs, so their number must be even. Received: factors={factors}"
-        )
-
-
 class ReversibleLayer(keras.Layer):
     """A layer whose kernels share their settings, and whose forward call fixes its shapes."""
 

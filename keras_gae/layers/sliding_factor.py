@@ -3,8 +3,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae.checks import check_positive
 from keras_gae.layers.gated_factor import GatedFactor
-from keras_gae.layers.reversible import check_positive
 from keras_gae.tensors import Tensor
 
 

@@ -4,9 +4,9 @@ from typing import Any, Self
 import keras
 from keras import ops
 
+from keras_gae.checks import check_even
 from keras_gae.cir import CIR
 from keras_gae.layers import PairPool
-from keras_gae.layers.reversible import check_even
 from keras_gae.models import papers
 from keras_gae.models.base import GatedModel
 from keras_gae.models.options import Options

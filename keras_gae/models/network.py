@@ -11,8 +11,8 @@ from keras import ops
 
 from keras_gae import images
 from keras_gae.batching import Batched
+from keras_gae.checks import check_positive
 from keras_gae.layers import GatedFactor, Mapping
-from keras_gae.layers.reversible import check_positive
 from keras_gae.models.options import Options
 from keras_gae.saving import SavedSafely
 from keras_gae.tensors import Tensor

@@ -3,9 +3,9 @@ from typing import Any, Self
 
 import keras
 
+from keras_gae.checks import check_even
 from keras_gae.layers import ComplexCross
 from keras_gae.layers.complex_cross import conjugate
-from keras_gae.layers.reversible import check_even
 from keras_gae.models import papers
 from keras_gae.models.base import GatedModel
 from keras_gae.models.options import Options

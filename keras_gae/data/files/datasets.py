@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_gae.data.batches import Batches, check_batch_size
+from keras_gae.checks import check_positive
+from keras_gae.data.batches import Batches
 from keras_gae.data.files.pixels import conform
 from keras_gae.data.files.readers import frames, read_pairs
 
@@ -74,7 +75,7 @@ def file_pairs(
         ...     len(file_pairs(f"{folder}/frames.npy", (32, 32), batch_size=5))
         2
     """
-    check_batch_size(batch_size)
+    check_positive(batch_size=batch_size)
     spool = Spool((np.stack([pair.x, pair.y]) for pair in read_pairs(source, shape)), (2, *shape))
 
     def make(indices: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
