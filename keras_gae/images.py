@@ -2,13 +2,14 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from keras_gae.tensors import Tensor
 
 Shape = tuple[int, ...]
+
+FAINTEST, BRIGHTEST = 1e-9, 1e15
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
@@ -23,6 +24,18 @@ def as_array(values: Any, name: str) -> np.ndarray:
         if not -limit <= array.min() <= array.max() <= limit:
             row = np.argwhere(~(np.abs(array) <= limit))[0, 0]
             raise ValueError(f"`{name}` holds NaN or infinite values, first in {name}[{row}].")
+    return array
+
+
+def as_pixels(values: Any, name: str) -> np.ndarray:
+    """`as_array`, which also refuses a range whose contrast float32 cannot normalise."""
+    array = as_array(values, name)
+    peak = float(max(array.max(), -array.min())) if array.dtype.kind == "f" else 0
+    if peak and not FAINTEST <= peak <= BRIGHTEST:
+        raise ValueError(
+            f"The largest pixel of `{name}` must be from {FAINTEST:g} to {BRIGHTEST:g} in size: "
+            f"rescale the images. Received: {peak:g}"
+        )
     return array
 
 
@@ -51,7 +64,7 @@ def check_counts(**arrays: Any) -> None:
 
 def as_images(image_shape: Shape, **images: Any) -> list[np.ndarray]:
     """Convert batches of images that belong together to NumPy, and check them."""
-    arrays = {name: as_array(values, name) for name, values in images.items()}
+    arrays = {name: as_pixels(values, name) for name, values in images.items()}
     for name, array in arrays.items():
         check_shape(array.shape, image_shape, name)
     check_counts(**arrays)
@@ -83,9 +96,9 @@ def standardize(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def cast_like(images: np.ndarray, original: np.ndarray) -> np.ndarray:
     """Give float images the shape and dtype of `original`."""
-    if keras.backend.is_int_dtype(original.dtype.name):
-        limits = np.iinfo(original.dtype)
-        images = np.clip(np.rint(images), limits.min, limits.max)
+    if original.dtype.kind in "iu":
+        images = images.clip(np.iinfo(original.dtype).min, np.iinfo(original.dtype).max)
+        np.rint(images, out=images)
     elif original.dtype == bool:
         images = images > 0.5
-    return images.astype(original.dtype).reshape(original.shape)
+    return images.astype(original.dtype, copy=False).reshape(original.shape)

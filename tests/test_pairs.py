@@ -155,6 +155,8 @@ def test_sequence_pairs_from_a_dataset(tf, counts, lengths, cyclic):
         (lambda: data.transformed_pairs(np.zeros((4, 9)), Rotation()), "height, width"),
         (lambda: data.transformed_pairs("mnist", Rotation()), "array of numbers"),
         (lambda: data.labelled_pairs(np.full((1, 5, 5), np.nan), Rotation()), "NaN"),
+        (lambda: data.labelled_pairs(np.full((1, 5, 5), -1e30), Rotation()), "rescale"),
+        (lambda: data.labelled_pairs(np.full((1, 5, 5), 1e-17), Rotation()), "rescale"),
         (lambda: data.transformed_pairs(numbered(2), Rotation(), 0), "batch_size"),
         (lambda: data.transformed_pairs(numbered(2), Rotation), "Expected a transform"),
         (lambda: data.sequence_pairs(numbered(1)), "too short"),

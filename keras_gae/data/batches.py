@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gae.images import as_array
+from keras_gae.images import as_pixels
 
 
 class Batches(keras.utils.PyDataset):
@@ -64,7 +64,7 @@ class Batches(keras.utils.PyDataset):
 
 def image_array(images: Any) -> np.ndarray:
     """`images` as a checked array of any image size, not copied if it is one."""
-    images = as_array(images, "images")
+    images = as_pixels(images, "images")
     if images.ndim not in (3, 4):
         raise ValueError(
             "`images` must be (n, height, width) or (n, height, width, channels). "
