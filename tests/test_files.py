@@ -237,6 +237,24 @@ def test_arrays(tmp_path, order, shape):
         np.testing.assert_allclose(read, frames[1:], rtol=1e-6)
 
 
+def test_an_array_with_a_short_last_axis_is_one_image(tmp_path):
+    np.save(tmp_path / "grey.npy", NOISE[..., :1])
+    np.testing.assert_array_equal(data.read_image(tmp_path / "grey.npy"), NOISE[..., 0])
+    np.save(tmp_path / "rgba.npy", np.zeros((8, 8, 4)))
+    with pytest.raises(ValueError, match=r"not \(8, 8, 4\)"):
+        data.read_image(tmp_path / "rgba.npy")
+
+
+@pytest.mark.parametrize("shape", [None, (16, 16)])
+def test_a_pair_is_the_same_in_a_sequence_as_alone(tmp_path, shape):
+    paths = [tmp_path / f"{index}.npy" for index in range(7)]
+    for path, width in zip(paths, [32, 32, 32, 24, 32, 32, 32], strict=True):
+        np.save(path, rng.random((24, width)))
+    for index, pair in enumerate(data.read_pairs(paths, shape)):
+        np.testing.assert_equal(pair[:2], next(data.read_pairs(paths[index:], shape))[:2])
+        pair.x[:] = pair.y[:] = 0  # The next pair does not share this one's memory.
+
+
 def test_an_npz_file_of_pairs(tmp_path):
     x, y = rng.integers(256, size=(2, 3, 6, 5), dtype="uint8")
     np.savez(tmp_path / "a.npz", x=x, y=y, values=[5, np.nan, 7])

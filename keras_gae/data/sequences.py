@@ -8,8 +8,7 @@ import numpy as np
 
 from keras_gae.checks import check_positive, is_dataset
 from keras_gae.data.batches import Batches, gather, image_array
-
-MAX_CHANNELS = 4
+from keras_gae.data.files.pixels import MOST_CHANNELS
 
 
 def sequence_pairs(
@@ -83,7 +82,7 @@ def _check_steps(steps: Sequence[int]) -> None:
 
 
 def _is_image(shape: tuple[int | None, ...]) -> bool:
-    return len(shape) < 3 or (len(shape) == 3 and (shape[-1] or 0) <= MAX_CHANNELS)
+    return len(shape) < 3 or (len(shape) == 3 and (shape[-1] or 0) <= MOST_CHANNELS)
 
 
 def _starts_and_steps(length: int, steps: Sequence[int], cyclic: bool) -> np.ndarray:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from keras_gae.checks import check_positive
 from keras_gae.data import synthetic
@@ -12,7 +13,7 @@ SPLITS = ("train", "validation", "test")
 PROCEDURAL_COUNTS = {"train": 50_000, "validation": 10_000, "test": 10_000}
 DIGIT_SPLITS = {"train": slice(1297), "validation": slice(1297, 1497), "test": slice(1497, None)}
 DEFAULT_SIZES = {"digits": 16, "dots": 13, "textures": 28}
-MAX_BYTES = 2**32
+MOST_BYTES = 2**32
 # smallNORB's category, instance, elevation, lighting and azimuth.
 NORB_AXES = ("label_category", "instance", "label_elevation", "label_lighting", "label_azimuth")
 
@@ -105,16 +106,14 @@ def _shape(size: int | tuple[int, int] | None) -> tuple[int, int] | None:
 
 
 def _check_fits(count: int, shape: tuple[int, ...]) -> None:
-    if count * np.prod(shape, dtype=float) > MAX_BYTES:
+    if count * np.prod(shape, dtype=float) > MOST_BYTES:
         raise ValueError(
-            f"`load` holds {MAX_BYTES >> 30} GiB at most: lower `count` or `size`, or stream a "
+            f"`load` holds {MOST_BYTES >> 30} GiB at most: lower `count` or `size`, or stream a "
             f"Dataset through `transformed_pairs`. Received: {count} images of shape {shape}"
         )
 
 
 def _resized(image: np.ndarray, shape: tuple[int, int] | None) -> np.ndarray:
-    from PIL import Image
-
     if image.shape[2:] == (1,):
         image = image[..., 0]
     if shape is None or image.shape[:2] == shape:

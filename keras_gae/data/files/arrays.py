@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from keras_gae.data.files.pixels import check_size, reading, to_float
+from keras_gae.data.files.pixels import MOST_CHANNELS, check_size, reading, to_float
 
 SUFFIXES = (".npy", ".npz")
 ERRORS = (zipfile.BadZipFile, zlib.error)
@@ -26,10 +26,10 @@ def holds_pairs(path: Path) -> bool:
 
 
 def frames(path: Path, name: str | None = None) -> Iterator[np.ndarray]:
-    """The images of an `(n, height, width[, channels])` array, or the one image of a 2-D array."""
+    """The images of an `(n, height, width[, channels])` array, or the one image that it is."""
     with _member(path, name) as file:
         shape, by_columns, dtype = _header(file)
-        is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] == 3)
+        is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] <= MOST_CHANNELS)
         count, *image_shape = (1, *shape) if is_one_image else shape or (0,)
         if len(image_shape) < 2 or image_shape[2:] not in ([], [1], [3]):
             raise ValueError(f"it must be (n, height, width) or (n, height, width, 3), not {shape}")

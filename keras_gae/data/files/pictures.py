@@ -1,5 +1,6 @@
 """Image files, through Pillow."""
 
+import os
 import re
 import struct
 import sys
@@ -32,9 +33,9 @@ def folder_files(folder: Path) -> list[str]:
         return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
     names = [
-        path.name
-        for path in folder.iterdir()
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+        entry.name
+        for entry in os.scandir(folder)
+        if entry.name.lower().endswith(SUFFIXES) and entry.name[0] != "." and not entry.is_dir()
     ]
     if not names:
         raise ValueError(

@@ -11,6 +11,7 @@ from PIL import Image
 Shape = Sequence[int | None] | None
 
 MOST_PIXELS = 8192 * 8192
+MOST_CHANNELS = 4  # A longer last axis is an image's width.
 
 
 @contextmanager
@@ -67,19 +68,19 @@ def conform(
     size, channels = _size_and_channels(shape)
     if channels == (None,):
         channels = (3,) if all(image.shape[2:] == (3,) for image in images) else ()
-    common = np.min([np.divide(one.shape[:2], min(one.shape[:2])) for one in images], axis=0)
+    common = [min(one.shape[axis] / min(one.shape[:2]) for one in images) for axis in (0, 1)]
     if size is None:
         step = 1 / (short_side or min(images[0].shape[:2]))
-        size = np.floor(common / step + 1e-6).astype(int).tolist()
+        size = [int(side / step + 1e-6) for side in common]
     else:
-        step = min(common / size)
+        step = min(common[0] / size[0], common[1] / size[1])
     conformed = []
     for image in images:
         if image.shape[2:] == (3,) and channels != (3,):
             # Not a matrix product, whose rounding may vary across a blank image.
             image = 0.299 * image[..., 0] + 0.587 * image[..., 1] + 0.114 * image[..., 2]
-        extent = np.round(np.multiply(size, step * min(image.shape[:2])), 6)
-        image = np.atleast_3d(resize(image, size, extent.tolist()))
+        extent = [round(side * step * min(image.shape[:2]), 6) for side in size]
+        image = np.atleast_3d(resize(image, size, extent))
         if channels == (3,) and image.shape[2] == 1:
             image = image.repeat(3, axis=2)
         conformed.append(image.reshape(*size, *channels))

@@ -116,10 +116,14 @@ def _listed(path: Path, shape: Shape) -> Iterator[Pair]:
 
 
 def _neighbours(named: Iterator[Named], shape: Shape, source: object) -> Iterator[Pair]:
-    short_side = None
+    short_side, ready = None, None
     for (first, x), (second, y) in itertools.pairwise(named):
-        short_side = short_side or min(x.shape[:2])
-        x, y = conform([x, y], shape, short_side)
-        yield Pair(x, y, (first, second), {})
+        short_side, alike = short_side or min(x.shape[:2]), x.shape == y.shape
+        if alike and ready is not None:  # Among frames of one size, each is resized only once.
+            x, y = ready, conform([y], shape, short_side)[0]
+        else:
+            x, y = conform([x, y], shape, short_side)
+        ready = y if alike else None
+        yield Pair(x, y.copy(), (first, second), {})  # The caller may change it in place.
     if short_side is None:
         raise ValueError(f"A pair needs two images, and this source has fewer. Received: {source}")

@@ -15,7 +15,7 @@ from keras_gae.data.files.pixels import reading
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 # Words in a header. Other columns, such as an id or a note, are no values.
-ANGLE_WORDS = {"angle", "angles", "rotation", "azimuth", "degrees", "deg"}
+ANGLE_WORDS = {"angle", "angles", "rotation", "azimuth", "yaw", "degrees", "deg", "radians"}
 VALUE_WORDS = ANGLE_WORDS | {"value", "values", "shift", "dx", "dy", "right", "down", "scale"}
 ORDERED_WORDS = (
     *(("x", "y"), ("a", "b"), ("0", "1"), ("1", "2"), ("first", "second"), ("before", "after")),
