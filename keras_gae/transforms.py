@@ -56,10 +56,18 @@ class Transform(ABC):
 class _Uniform(Transform):
     """A transformation whose values come from a range or a list."""
 
-    def __init__(self, low: float, high: float, values: ArrayLike | None) -> None:
-        if np.ndim(low) or np.ndim(high) or not -np.inf < low <= high < np.inf:
+    _usual: tuple[float, float]
+
+    def __init__(
+        self, low: float | None = None, high: float | None = None, values: ArrayLike | None = None
+    ) -> None:
+        if low is None and high is None:
+            low, high = self._usual
+        # One number alone could mean either end, or both.
+        if low is None or high is None or np.ndim(low) or not -np.inf < low <= high < np.inf:
             raise ValueError(
-                f"Expected two finite numbers, low <= high, or `values=`. Received: {low=}, {high=}"
+                f"Give both ends of a finite range, as in {type(self).__name__}{self._usual}, "
+                f"or `values=`. Received: {low=}, {high=}"
             )
         self.low, self.high = low, high
         self.values = None if values is None else np.array(values, "float64")
@@ -89,8 +97,7 @@ class Rotation(_Uniform):
     The first view is turned by an angle from the whole circle, whatever the range.
 
     Args:
-        low: The least angle.
-        high: The greatest angle.
+        low, high: The least and the greatest angle. By default, the whole circle.
         values: Angles to choose among, in place of the range.
 
     Example:
@@ -101,11 +108,7 @@ class Rotation(_Uniform):
 
     identity = 0.0
     period = 360
-
-    def __init__(
-        self, low: float = -180, high: float = 180, values: ArrayLike | None = None
-    ) -> None:
-        super().__init__(low, high, values)
+    _usual = (-180, 180)
 
     def _sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
         angles = super()._sample(rng, n)
@@ -123,8 +126,7 @@ class Shift(_Uniform):
     """Shift by `(right, down)` pixels.
 
     Args:
-        low: The least shift along each axis.
-        high: The greatest shift along each axis.
+        low, high: The least and the greatest shift along each axis. By default, -3 and 3.
         values: In place of the range: `(right, down)` pairs, or numbers for each axis alone.
 
     Example:
@@ -133,9 +135,7 @@ class Shift(_Uniform):
     """
 
     identity = (0.0, 0.0)
-
-    def __init__(self, low: float = -3, high: float = 3, values: ArrayLike | None = None) -> None:
-        super().__init__(low, high, values)
+    _usual = (-3, 3)
 
     def _warp(self, values: np.ndarray) -> np.ndarray:
         return _similarity(len(values), offset=-values)
@@ -148,8 +148,8 @@ class Scale(_Uniform):
     """Scaling about the centre, by a factor: above 1, y is larger than x.
 
     Args:
-        low: The least factor.
-        high: The greatest factor. The factor's logarithm is uniform, so 0.8 is as likely as 1.25.
+        low, high: The least and the greatest factor. By default, 0.8 and 1.25, which are equally
+            likely: the factor's logarithm is uniform.
         values: Factors to choose among, in place of the range.
 
     Example:
@@ -158,12 +158,13 @@ class Scale(_Uniform):
     """
 
     identity = 1.0
+    _usual = (0.8, 1.25)
 
     def __init__(
-        self, low: float = 0.8, high: float = 1.25, values: ArrayLike | None = None
+        self, low: float | None = None, high: float | None = None, values: ArrayLike | None = None
     ) -> None:
         super().__init__(low, high, values)
-        least = low if self.values is None else self.values.min()
+        least = self.low if self.values is None else self.values.min()
         if least <= 0:
             raise ValueError(f"A scale factor must be positive. Received: {least}")
 

@@ -114,7 +114,9 @@ def test_periods():
     "make",
     [
         lambda: Rotation(10, -10),
-        lambda: Rotation(high=np.inf),
+        lambda: Rotation(0, np.inf),
+        lambda: Rotation(30),
+        lambda: Shift(high=2),
         lambda: Rotation(values=[]),
         lambda: Rotation(values=90),
         lambda: Rotation(values=[np.nan]),
