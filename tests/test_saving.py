@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -83,6 +84,16 @@ def test_a_folder_is_replaced_whole(tmp_path):
             draft.mkdir()
             (draft / name).touch()
     assert [path.name for path in tmp_path.rglob("*")] == ["folder", "second"]
+
+
+def test_a_private_file_stays_private_and_a_pipe_stays_a_pipe(tmp_path):
+    (tmp_path / "private").touch(0o600)
+    with replacing(tmp_path / "private") as draft:
+        draft.write_text("new")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(FileExistsError, match="pipe"), replacing(tmp_path / "pipe") as draft:
+        draft.touch()
 
 
 def test_a_newer_format_is_refused():
