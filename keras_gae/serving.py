@@ -1,22 +1,15 @@
-"""Export to a SavedModel, LiteRT or ONNX that takes raw pixels and needs no Keras to run.
+"""Export to a SavedModel, LiteRT or ONNX that takes raw pixels and needs no Keras to run."""
 
-An autoencoder offers `call([x, y])`, `decode(x, code)` and `image_shape`, with `None` for an axis
-of any size. An estimator offers `call([x, y])`, `image_shape` and an `autoencoder`.
-"""
-
-import functools
 import os
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
-from keras import ops
 
 from keras_gae import backends
 from keras_gae.atomic import replacing
-from keras_gae.tensors import Tensor
+from keras_gae.endpoints import Endpoints, endpoints_of, in_parts
 
 SUFFIXES = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
 SAVED_MODEL_FILES = (
@@ -26,8 +19,6 @@ SAVED_MODEL_FILES = (
     "variables",
     "variables/variables.*",
 )
-
-Endpoints = dict[str, Any]  # `tf.function`s with fixed signatures. The first is the default.
 
 
 def export(
@@ -45,7 +36,9 @@ def export(
             f"export it with KERAS_BACKEND=tensorflow. Received: backend={keras.backend.backend()}"
         )
     _check_target(Path(filepath), format)
-    endpoints = _endpoints(model, input_signature)
+    endpoints = endpoints_of(model, input_signature)
+    if format == "tf_saved_model":
+        endpoints = {name: in_parts(endpoint) for name, endpoint in endpoints.items()}
     write = {"tf_saved_model": _write_saved_model, "litert": _write_litert, "onnx": _write_onnx}
     Path(filepath).parent.mkdir(parents=True, exist_ok=True)  # As in models/name/1.
     with replacing(filepath) as draft:
@@ -75,73 +68,6 @@ def _check_target(path: Path, format: str) -> None:
         raise FileExistsError(
             f"Exporting to {path} would delete files that are not an export. Choose another path."
         )
-
-
-def _endpoints(model: keras.Model, input_signature: Any) -> Endpoints:
-    import tensorflow as tf
-
-    autoencoder = getattr(model, "autoencoder", model)
-    given = _given_spec(input_signature)
-
-    def images(owner: keras.Model, *names: str) -> list[Any]:
-        shape = tuple(owner.image_shape)
-        spec = tf.TensorSpec((None, *shape), "float32")  # Vectors are not pixels.
-        if len(shape) > 1:
-            spec = tf.TensorSpec((None, *shape, 1)[:4], "uint8")
-        if given is not None:
-            fits = shape == tuple(model.image_shape)
-            spec = tf.TensorSpec(given.shape if fits else spec.shape, given.dtype)
-        return [tf.TensorSpec.from_spec(spec, name) for name in names]
-
-    def encode(x: Tensor, y: Tensor) -> dict[str, Tensor]:
-        return {"code": autoencoder([x, y])}
-
-    def transform(x: Tensor, code: Tensor) -> dict[str, Tensor]:
-        image = ops.reshape(autoencoder.decode(x, code), ops.shape(x))
-        if x.dtype.is_integer:
-            image = ops.clip(ops.round(image), x.dtype.min, x.dtype.max)
-        return {"image": ops.cast(image, x.dtype)}
-
-    def analogy(a: Tensor, b: Tensor, c: Tensor) -> dict[str, Tensor]:
-        return transform(c, **encode(a, b))
-
-    endpoints = {}
-    if autoencoder is not model:
-        endpoints["estimate"] = _traced(lambda x, y: model([x, y]), images(model, "x", "y"))
-    endpoints["encode"] = _traced(encode, images(autoencoder, "x", "y"))
-    code = endpoints["encode"].get_concrete_function().structured_outputs["code"]
-    code_spec = tf.TensorSpec(code.shape, code.dtype, "code")
-    return endpoints | {
-        "transform": _traced(transform, [*images(autoencoder, "x"), code_spec]),
-        "analogy": _traced(analogy, images(autoencoder, "a", "b", "c")),
-        "serve": _traced(lambda inputs: model(inputs), [images(model, "x", "y")]),
-    }
-
-
-def _traced(function: Callable[..., Any], specs: list[Any]) -> Any:
-    import tensorflow as tf
-
-    @functools.wraps(function)
-    def checked(*inputs: Any) -> Any:
-        # A loaded signature checks no shapes: one colour image would pass for three grey ones.
-        shapes = tf.nest.map_structure(lambda spec: spec.shape, specs)
-        return function(*tf.nest.map_structure(tf.ensure_shape, list(inputs), shapes))
-
-    # No XLA: it would compile again for each batch size, and TensorFlow Serving leaves it off.
-    return tf.function(checked, input_signature=specs, autograph=False)
-
-
-def _given_spec(input_signature: Any) -> Any:
-    """The one shape and dtype that a signature in Keras's form gives both images."""
-    if input_signature is None:
-        return None
-    specs = keras.tree.flatten(input_signature)
-    if len(specs) != 2 or len({(tuple(s.shape), s.dtype) for s in specs}) != 1:
-        raise ValueError(
-            "`input_signature` must be `[[x, y]]`, two specs of the same shape and dtype. "
-            f"Received: input_signature={input_signature}"
-        )
-    return specs[0]
 
 
 def _write_saved_model(endpoints: Endpoints, path: Path) -> list[str]:

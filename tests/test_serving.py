@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import keras_gae
 from keras_gae import backends, data, serving, transforms, zoo
+from keras_gae.endpoints import autoencoder_of
 
 needs_tensorflow = pytest.mark.skipif(not backends.on_tensorflow(), reason="export needs it")
 FORMATS = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
@@ -40,7 +41,7 @@ def pictures(shape, count=5):
 
 def cases(model, count=5):
     """`{endpoint: (inputs, what Python gives)}`."""
-    autoencoder = getattr(model, "autoencoder", model)
+    autoencoder = autoencoder_of(model)
     a, b, c = pictures(autoencoder.image_shape, count)
     code = autoencoder.encode(a, b)
     found = {
@@ -100,6 +101,11 @@ def served(model, tmp_path_factory):
     add("colour", tied, "encode", {"x": a.repeat(3, -1), "y": b.repeat(3, -1)}, None)
     add("sideways", tied, "encode", {"x": a.swapaxes(1, 2), "y": b.swapaxes(1, 2)}, None)
 
+    many = np.resize(c, (20_001, *c.shape[1:]))  # Three parts, of which the last is shorter.
+    in_parts = {"image": model.analogy(a[:1], b[:1], many)}
+    add("in parts", tied, "analogy", {"a": a[:1], "b": b[:1], "c": many}, in_parts)
+    add("uneven", tied, "encode", {"x": many, "y": many[:-2]}, None)
+
     model.export(folder / "analogy.onnx", "onnx", False, endpoint="analogy")
     add("chosen", folder / "analogy.onnx", "", {"a": a[:1], "b": b[:1], "c": c}, analogy)
 
@@ -126,7 +132,9 @@ def test_every_endpoint_matches_python_without_keras(served, format, subtests):
 
 
 @needs_tensorflow
-@pytest.mark.parametrize("case", ["one for all", "blank", "chosen", "floats", "vectors"])
+@pytest.mark.parametrize(
+    "case", ["one for all", "in parts", "blank", "chosen", "floats", "vectors"]
+)
 def test_other_inputs_match_python(served, case):
     assert_same(*served[case])
 
@@ -140,6 +148,11 @@ def test_serve_is_the_models_own_call(served):
 @pytest.mark.parametrize("case", ["colour", "sideways"])
 def test_a_served_model_refuses_another_shape(served, case):
     assert "not compatible with expected shape [?,12,10,1]" in served[case][0]
+
+
+@needs_tensorflow
+def test_a_served_model_refuses_inputs_of_different_lengths(served):
+    assert "needs n rows, or one for all" in served["uneven"][0]
 
 
 @needs_tensorflow

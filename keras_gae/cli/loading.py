@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from keras_gae import zoo
+from keras_gae.endpoints import autoencoder_of
 
 
 def load_model(name: str) -> Any:
@@ -28,7 +29,3 @@ def load_model(name: str) -> Any:
     if not hasattr(autoencoder_of(model), "analogy"):
         raise ValueError(f"This file holds no gated autoencoder. Received: {name}")
     return model
-
-
-def autoencoder_of(model: Any) -> Any:
-    return getattr(model, "autoencoder", model)
