@@ -156,6 +156,8 @@ def test_listed_values_calibrate(folder, estimator):
     known = labels.listed(folder / "pairs.csv", SHAPE, None)
     assert (len(known.values), known.period) == (36, 360)
     assert labels.listed(folder / "pairs.csv", SHAPE, 0).period is None
+    (folder / "two.csv").write_text("\n".join(["x;y;dx;yaw", *(f"{r};{len(r)}" for r in rows)]))
+    assert labels.listed(folder / "two.csv", SHAPE, 180).period == (None, 180)
     calibrated, _ = labels.calibrated(estimator.autoencoder, known)
     value = calibrated.estimate(frame(folder, 1), frame(folder, 11))["value"]
     assert value == pytest.approx([-60], abs=3)
@@ -220,6 +222,7 @@ def test_demo_keeps_an_earlier_picture(cli, folder, monkeypatch):
         ("estimate image-rotaton frames", "one of .*image-rotation"),
         ("estimate cut.keras frames", "cut short. Received: cut.keras"),
         ("estimate model.keras frames/0.png cut.keras -o out.csv", "damaged.*cut.keras"),
+        ("estimate model.keras frames -o out.xlsx", "must end in .csv or .json"),
         ("export model.keras frames --force", "would delete files"),
         ("zoo none", "The zoo holds"),
     ],

@@ -26,8 +26,8 @@ def run(
     model: str, sources: list[Path], style: str | None, output: Path | None, force: bool
 ) -> None:
     if output:
-        check_output(output, force)
-        style = style or output.suffix.lower()[1:]
+        check_output(output, force, *(() if style else (".csv", ".json", ".txt")))
+        style = style or output.suffix[1:]
     loaded = load_model(model)
     if isinstance(loaded, motion.MotionEstimator):  # A row has no room for a field.
         loaded = motion.CameraEstimator(loaded)
@@ -40,11 +40,10 @@ def run(
         if len(sources) == 2:
             rows = _rows(loaded, pairs)
         else:
-            pairs = itertools.chain(
-                [next(pairs)], pairs
-            )  # A bad source fails before the bar shows.
+            first = next(pairs)  # A bad source fails before the bar shows.
+            pairs = itertools.chain([first], pairs)
             # On a terminal, the rows themselves show the progress.
-            counted = stack.enter_context(bar("Measuring", pairs, "pair", disable=file.isatty()))
+            counted = stack.enter_context(bar("Measuring", pairs, " pairs", disable=file.isatty()))
             rows = _with_total(loaded, _rows(loaded, counted))
         if style != "json":
             write = tables.write_csv if style == "csv" else tables.write_table

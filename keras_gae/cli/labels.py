@@ -44,11 +44,16 @@ def listed(source: Path, shape: tuple[int, ...], period: float | None) -> Labels
             f"{len(sample)} have values. Received: {source}"
         )
     names = list(sample[0].values)
-    periods = [(_usual_period(name) if period is None else period) or None for name in names]
+    periods = [_usual_period(name) for name in names]
+    if period is not None:  # Beside an angle, a shift does not become cyclic.
+        periods = [(period or None) if usual or not any(periods) else None for usual in periods]
     x, y = np.stack([pair[:2] for pair in sample], axis=1)
+    meaning = ", ".join(
+        f"{name} (period {p:g})" if p else name for name, p in zip(names, periods, strict=True)
+    )
     if len(names) == 1:
-        return Labels(x, y, values[:, 0], periods[0], names[0])
-    return Labels(x, y, values, tuple(periods), ", ".join(names))
+        return Labels(x, y, values[:, 0], periods[0], meaning)
+    return Labels(x, y, values, tuple(periods), meaning)
 
 
 def _usual_period(name: str) -> float | None:
@@ -87,8 +92,9 @@ def calibrated(model: Any, labels: Labels) -> tuple[Any, str]:
     held = ranks % HELD_OUT == HELD_OUT // 2
     trial = calibrate(~held)
     gaps = trial.estimate(x[held], y[held])["value"] - values[held]
-    error = np.abs(wrap(gaps.reshape(len(gaps), -1), trial.readout.periods, np)).mean()
+    errors = np.abs(wrap(gaps.reshape(len(gaps), -1), trial.readout.periods, np)).mean(axis=0)
+    error = ", ".join(f"{one:.3g}" for one in errors)
     return calibrate(slice(None)), (
-        f"measures {meaning}. Its mean error is {error:.3g} on {held.sum()} pairs of "
+        f"measures {meaning}. Its mean error is {error} on {held.sum()} pairs of "
         f"{x.shape[2]}×{x.shape[1]} pixels whose values were held back."
     )

@@ -12,6 +12,7 @@ from keras_gae import TiedGatedAutoencoder, data, transforms
 from keras_gae.cli import labels
 from keras_gae.cli.outputs import check_output
 from keras_gae.cli.progress import TrainingBar, bar, note
+from keras_gae.data.files import table
 
 TRANSFORMS: dict[str, transforms.Transform] = {
     "rotation": transforms.Rotation(),
@@ -46,6 +47,8 @@ def run(
     else:
         examples = data.file_pairs(source, shape, seed=seed)
         pairs = examples.repeat()
+        if not known and source.suffix.lower() in table.SUFFIXES:
+            note("The list has no numbers under a header such as value or angle: no calibration.")
 
     # Only a run with the same settings and the same data may resume.
     first = keras.tree.flatten(next(examples.as_numpy_iterator()))[0]
