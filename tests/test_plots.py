@@ -44,6 +44,7 @@ def test_analogies_show_the_models_answer(model):
     shown = tiles(plots.analogies(model, A, B, C, truth=B)).reshape(5, 4, 6, 8)
     np.testing.assert_allclose(shown[1], like(B, B), atol=1e-6)
     np.testing.assert_allclose(shown[3], like(model.analogy(A, B, C), C), atol=0.01)
+    assert plots.analogies(model, A[:1], B[:1], C).axes[0].get_xlim()[1] > len(C)
 
 
 def test_code_space_finds_a_circle_and_wraps_its_colours():

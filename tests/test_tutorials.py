@@ -19,6 +19,7 @@ CLAIMS = {
         and t.scores["with CIR"]["dbi"] < t.scores["without"]["dbi"] / 2
     ),
     "layers_and_pipelines": lambda t: min(t.supervised, t.few_labels) > 0.95,
+    "motion": lambda t: np.allclose(t.field[95, 85], (5, 0), atol=0.3) and abs(t.step[0] - 2) < 0.1,
     "own_frames": lambda t: t.error < 1.5,
     "pretrained": lambda t: t.after < 0.7 * t.before and t.error < 1,
     "sequences": lambda t: t.errors["sequences"][-1] < min(t.errors["pairs"][-1], 0.5),
@@ -39,5 +40,4 @@ def test_a_tutorial_runs_and_its_text_is_true(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results = SimpleNamespace(**runpy.run_path(str(path), run_name="__main__"))
     assert any(tmp_path.iterdir())
-    if path.stem in CLAIMS:
-        assert CLAIMS[path.stem](results)
+    assert CLAIMS[path.stem](results)

@@ -25,7 +25,9 @@ history = model.fit(pairs, epochs=3, verbose=0)
 # a pair's response turns by the wave's frequency times the distance.
 
 # %%
-plots.filters(model).savefig("filters.png")
+figure = plots.filters(model)
+figure.savefig("motion_filters.png")
+figure
 
 # %% [markdown]
 # A scene: the camera turns by 2°, while a square of another texture moves 5 pixels to the right.
@@ -45,7 +47,9 @@ estimator = motion.MotionEstimator(model)
 result = estimator.estimate(x[None], y[None])
 field, confidence = result["value"][0], result["confidence"][0]
 print("The square moved by (right, down) =", field[95, 85].round(1))
-plots.motion(x, field, confidence).savefig("motion.png")
+figure = plots.motion(x, field, confidence)
+figure.savefig("motion_field.png")
+figure
 
 # %% [markdown]
 # The camera's movement is the one that most of the frame shares, so the square does not disturb it.

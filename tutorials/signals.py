@@ -19,9 +19,8 @@ LENGTH = 64
 def record(count):
     """Two windows on the same smooth noise, and the delay of the second, in samples."""
     frequencies = np.fft.rfftfreq(2 * LENGTH)
-    spectra = np.fft.rfft(rng.normal(size=(count, 2 * LENGTH))) * np.exp(
-        -((frequencies / 0.2) ** 2)
-    )
+    low_pass = np.exp(-((frequencies / 0.2) ** 2))
+    spectra = np.fft.rfft(rng.normal(size=(count, 2 * LENGTH))) * low_pass
     delays = rng.uniform(-5, 5, count)
     delayed = spectra * np.exp(-2j * np.pi * frequencies * delays[:, None])
     first, second = np.fft.irfft([spectra, delayed])[..., :LENGTH]
