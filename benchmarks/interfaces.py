@@ -1,6 +1,7 @@
 """Time each feature through each way in: `python benchmarks/interfaces.py [NAME ...]`.
 
-Each runs in a process of its own, on each backend, at three sizes: seconds, and peak memory so far.
+Each runs in a process of its own, on each backend, at three sizes: the best of three times, and the
+peak memory so far. Growth is the time for the largest size over that for a tenth of it.
 """
 
 import os
@@ -8,7 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,10 @@ import numpy as np
 from common import alone, peak_megabytes, table
 
 SIZES = (100, 2_000, 20_000)
+TURNS = 3
 NAME = "mnist-rotation"
+
+Cost = tuple[float, float]  # Seconds and megabytes.
 
 
 def write_inputs(folder: Path) -> None:
@@ -65,44 +71,51 @@ def features(folder: Path) -> dict[str, Callable[[int], Any]]:
     }
 
 
-def seconds(function: Callable[..., Any], *args: Any) -> float:
-    start = time.perf_counter()
-    function(*args)
-    return time.perf_counter() - start
-
-
-def measure(name: str, folder: Path) -> list[str]:
-    """The first call, and then each size once it has been compiled."""
+def measure(name: str, folder: Path) -> list[Cost]:
+    """The first call, and then each size. Its first turn compiles, so it has one more."""
     call = features(folder)[name]
-    cells = [f"{seconds(call, SIZES[0]):.2g}"]
-    for size in SIZES:
-        call(size)
-        cells.append(f"{seconds(call, size):.2g} ({peak_megabytes():,.0f} MB)")
-    return cells
+    turns = [(SIZES[0], 1), *((size, TURNS + 1) for size in SIZES)]
+    return [
+        (min(timeit.repeat(partial(call, size), number=1, repeat=count)), peak_megabytes())
+        for size, count in turns
+    ]
 
 
-def process(*arguments: Any) -> str:
+def process(*arguments: Any) -> Cost:
+    """One run of Python, from start-up to exit."""
     start = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     child = subprocess.Popen([sys.executable, *arguments], **quiet)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"Failed: {arguments}")
-    return f"{time.perf_counter() - start:.2g} ({peak_megabytes(usage):,.0f} MB)"
+    return time.perf_counter() - start, peak_megabytes(usage)
+
+
+def cell(cost: Cost) -> str:
+    return "{:.3g} ({:,.0f} MB)".format(*cost)
 
 
 def row(name: str, folder: Path) -> list[str]:
     if name == "import-and-load":
-        return [process("-c", f"import keras_gae.zoo; keras_gae.zoo.load('{NAME}')"), "", "", ""]
-    if name == "command":
-        command = ("-m", "keras_gae_launcher", "estimate", NAME)
-        return ["", *(process(*command, folder / str(size)) for size in SIZES)]
-    return alone(measure, name, folder)
+        return [cell(process("-c", f"from keras_gae import zoo; zoo.load('{NAME}')")), *[""] * 4]
+    # These stream their files, so their memory should not grow with them.
+    commands = {
+        "command-estimate": ["estimate", NAME],
+        "command-train": ["train", "--epochs=1", "--force", f"--output={folder}/model.keras"],
+    }
+    if name in commands:
+        command = ["-m", "keras_gae_launcher", *commands[name]]
+        first, costs = "", [process(*command, folder / str(size)) for size in SIZES]
+    else:
+        cold, *costs = alone(measure, name, folder)
+        first = f"{cold[0]:.2g}"
+    return [first, *map(cell, costs), f"{costs[-1][0] / costs[-2][0]:.1f}×"]
 
 
 ALL = (
     "fit-pipeline fit-arrays fit-files encode analogy estimate calibrate evaluation saved-model "
-    "command import-and-load"
+    "command-estimate command-train import-and-load"
 )
 
 if __name__ == "__main__":
@@ -114,5 +127,5 @@ if __name__ == "__main__":
             names = [
                 n for n in sys.argv[1:] or ALL.split() if (n, backend) != ("saved-model", "jax")
             ]
-            header = [backend, "First call", *(f"{size:,} pairs" for size in SIZES)]
+            header = [backend, "First call", *(f"{size:,} pairs" for size in SIZES), "Growth"]
             table(header, ([name, *row(name, Path(scratch))] for name in names))
