@@ -4,15 +4,17 @@ The images are MNIST's test split and scikit-image's photographs, on which no se
 "Untrained" is the same readout, front end and labelled pairs, on random filters.
 """
 
+import argparse
 import functools
 import runpy
-import sys
-import time
+import timeit
 from pathlib import Path
 
 import keras
 import numpy as np
 import skimage
+from baselines.classical_rotation import rotation_degrees
+from common import mnist, table
 from PIL import Image
 from scipy import ndimage
 from skimage.registration import phase_cross_correlation
@@ -20,17 +22,13 @@ from sklearn.metrics import roc_auc_score
 
 import keras_gae
 from keras_gae import data, transforms, zoo
+from keras_gae.estimation.estimator import copy_model
+from keras_gae.evaluation import evaluate
 
 RECIPES = runpy.run_path(str(Path(__file__).parents[1] / "zoo" / "train.py"))["RECIPES"]
 PHOTOGRAPHS = "astronaut", "camera", "chelsea", "coffee", "grass", "gravel", "moon", "rocket"
 PAIRS = 1000
 TURNS = transforms.Rotation()
-
-
-def polar_peer(x, y):
-    """Polar resampling and cross-correlation, with the settings that do best on MNIST."""
-    polar = (skimage.transform.warp_polar(z.astype(float), radius=min(x.shape) / 2) for z in (x, y))
-    return phase_cross_correlation(*polar, upsample_factor=50, normalization=None)[0][0]
 
 
 def shift_peer(x, y, normalization):
@@ -51,33 +49,42 @@ def errors(estimates, truth):
     return np.abs((estimates - truth + 180) % 360 - 180)
 
 
-def table(title, methods, cases):
-    print(f"\n| {title}: mean (median) | {' | '.join(methods)} |\n|---|{'---|' * len(methods)}")
-    for name, (x, y, truth) in cases.items():
+def compare(unit, methods, cases):
+    def row(name, x, y, truth):
         results = (errors(method(x, y), truth) for method in methods.values())
-        cells = (f"{e.mean():.3f} ({np.median(e):.3f})" for e in results)
-        print(f"| {name}, {len(x):,} pairs | {' | '.join(cells)} |", flush=True)
+        return [
+            f"{name}, {len(x):,} pairs",
+            *(f"{e.mean():.3f} ({np.median(e):.3f})" for e in results),
+        ]
+
+    table([f"{unit}: mean (median)", *methods], (row(name, *case) for name, case in cases.items()))
 
 
 def confidence(estimator, cases, wrong):
-    print("\n| Confidence | AUROC, related against unrelated | Wrong | Of these, confident |")
-    print("|---|---|---|---|")
-    for name, (x, y, truth) in cases.items():
+    def row(name, x, y, truth):
         result, unrelated = estimator.estimate(x, y), estimator.estimate(x, np.roll(y, 1, axis=0))
         scores = np.concatenate([result["confidence"], unrelated["confidence"]])
         auroc = roc_auc_score(np.arange(len(scores)) < len(x), scores)
         failed = errors(result["value"], truth) > wrong
-        sure = failed & (result["confidence"] > 0.5)
-        print(f"| {name} | {auroc:.4f} | {failed.sum()} | {sure.sum()} |", flush=True)
+        return [name, f"{auroc:.4f}", failed.sum(), (failed & (result["confidence"] > 0.5)).sum()]
+
+    header = ["Confidence", "AUROC, related against unrelated", "Wrong", "Of these, confident"]
+    table(header, (row(name, *case) for name, case in cases.items()))
+
+
+def retrained(name, seed):
+    train, calibrate = RECIPES[name]
+    keras.utils.set_random_seed(seed)
+    return calibrate(train(seed))
 
 
 def untrained(name):
     """The same recipe's calibration, on random filters."""
     keras.utils.set_random_seed(0)
     like = zoo.load(name).autoencoder
-    estimator = RECIPES[name][1](type(like)(like.image_shape, like.factors, like.mappings))
+    estimator = RECIPES[name][1](type(like).from_config(like.get_config()))
     estimator = getattr(estimator, "coarse", estimator)
-    print(f"\nUntrained {name} uses a {type(estimator.readout).__name__}.")
+    print(f"Untrained {name} uses a {type(estimator.readout).__name__}.\n")
     return estimator
 
 
@@ -120,33 +127,41 @@ def shifted(rng, scenes, size, most, noise=0.0):
     return *(views + rng.normal(0, noise, views.shape)), shifts
 
 
-def mnist_rotation(rng):
-    estimator = zoo.load("mnist-rotation")
-    x, y, angles = data.labelled_pairs(data.load("mnist", "test", count=4 * PAIRS), TURNS, seed=1)
+def mnist_rotation(rng, load):
+    estimator = load("mnist-rotation")
+    x, y, angles = data.labelled_pairs(mnist("test")[: 4 * PAIRS], TURNS, seed=1)
     noisy = (z + z.std(axis=(1, 2), keepdims=True) * rng.normal(size=z.shape) for z in (x, y))
     cases = {"Clean": (x, y, angles), "Noise as strong as the image": (*noisy, angles)}
-    raw = zoo.load("mnist-rotation")
+    raw = copy_model(estimator)
     raw.plain_background = False
     methods = {
         "`mnist-rotation`": values_of(estimator),
         "Without denoising": values_of(raw),
         "Untrained": values_of(untrained("mnist-rotation")),
-        "Polar peer": each(polar_peer),
+        "Polar peer": each(rotation_degrees),
     }
-    table("Degrees", methods, cases)
+    compare("Degrees", methods, cases)
     confidence(estimator, cases, wrong=10)
 
-    train = data.labelled_pairs(data.load("mnist", count=300), TURNS)
+    train = data.labelled_pairs(mnist()[:300], TURNS)
     few = (
         keras_gae.calibrate(estimator.autoencoder, *(z[i::3] for z in train), period=360)
         for i in range(3)
     )
     means = [errors(e.estimate(x, y)["value"], angles).mean() for e in few]
-    print(f"\nCalibrated on 100 pairs, three draws: {np.round(means, 3)} degrees")
+    print(f"Calibrated on 100 pairs, three draws: {np.round(means, 3)} degrees\n")
+
+    r1 = transforms.Rotation(values=range(-180, 180))
+    x, y, angles = pairs = data.labelled_pairs(mnist("test"), r1, seed=1)
+    scores = evaluate(estimator.autoencoder, pairs, data.labelled_pairs(mnist(), r1))
+    values = estimator.estimate(x, y)["value"]
+    means = [scores["error"], *(errors(z, angles).mean() for z in (values, np.rint(values)))]
+    header = ["Whole degrees", "5 neighbours of the code", "`estimate`", "That, rounded"]
+    table(header, [[f"Mean error, {len(x):,} pairs", *(f"{mean:.4f}" for mean in means)]])
 
 
-def image_rotation(rng):
-    estimator, digits = zoo.load("image-rotation"), data.load("mnist", "test", count=PAIRS)
+def image_rotation(rng, load):
+    estimator, digits = load("image-rotation"), mnist("test")[:PAIRS]
     small, large = crops(rng, PAIRS, 28, 28), crops(rng, 96, 150, 200)
     cases = {
         "Digits": turned(rng, digits),
@@ -161,15 +176,15 @@ def image_rotation(rng):
         "`image-rotation`": values_of(estimator),
         "Without refinement": values_of(estimator.coarse),
         "That, untrained": values_of(untrained("image-rotation")),
-        "Polar peer": each(polar_peer),
+        "Polar peer": each(rotation_degrees),
     }
-    table("Degrees", methods, cases)
+    compare("Degrees", methods, cases)
     confidence(estimator, cases, wrong=5)
 
 
-def image_shift(rng):
-    estimator, scenes = zoo.load("image-shift"), crops(rng, PAIRS // 2, 48, 48)
-    digits = np.pad(data.load("mnist", "test", count=PAIRS // 2), [(0, 0), (10, 10), (10, 10)])
+def image_shift(rng, load):
+    estimator, scenes = load("image-shift"), crops(rng, PAIRS // 2, 48, 48)
+    digits = np.pad(mnist("test")[: PAIRS // 2], [(0, 0), (10, 10), (10, 10)])
     cases = {
         "Photographs, 32×32, up to 4 px": shifted(rng, scenes, 32, 4),
         "The same with noise (σ 5 of 255)": shifted(rng, scenes, 32, 4, noise=5),
@@ -182,34 +197,43 @@ def image_shift(rng):
         "Phase correlation": each(shift_peer, normalization="phase"),
         "Cross-correlation": each(shift_peer, normalization=None),
     }
-    table("Pixels", methods, cases)
+    compare("Pixels", methods, cases)
     confidence(estimator, cases, wrong=1)
 
 
-def speed(rng):
+def speed(rng, load):
     def microseconds(method, x, y):
-        times = []
-        for _ in range(5 if len(x) > 1 else 30):
-            start = time.perf_counter()
-            method(x, y)
-            times.append(time.perf_counter() - start)
-        return f"{1e6 * min(times) / len(x):,.0f}"
+        return 1e6 * min(timeit.repeat(lambda: method(x, y), number=1, repeat=3)) / len(x)
 
-    digits = data.load("mnist", "test", count=1024)
+    digits = mnist("test")[:1024]
     centred, off_centre = turned(rng, digits)[:2], turned(rng, digits, 0.07)[:2]
-    rotation = zoo.load("image-rotation").estimate
-    print("\n| Microseconds a pair, 28×28 | In a batch | Alone |\n|---|---|---|")
-    for name, method, (x, y) in [
-        ("`mnist-rotation`", zoo.load("mnist-rotation").estimate, centred),
-        ("`image-rotation`, centred", rotation, centred),
-        ("`image-rotation`, off-centre", rotation, off_centre),
-        ("`image-shift`", zoo.load("image-shift").estimate, centred),
-        ("Polar peer", each(polar_peer), (z[:64] for z in centred)),
-    ]:
-        print(f"| {name} | {microseconds(method, x, y)} | {microseconds(method, x[:1], y[:1])} |")
+    rotation = load("image-rotation").estimate
+    cases = {
+        "`mnist-rotation`": (load("mnist-rotation").estimate, *centred),
+        "`image-rotation`, centred": (rotation, *centred),
+        "`image-rotation`, off-centre": (rotation, *off_centre),
+        "`image-shift`": (load("image-shift").estimate, *centred),
+        "Polar peer": (each(rotation_degrees), *(z[:64] for z in centred)),
+    }
+    # The best of several rounds of all, as a shared machine has slow spells.
+    rounds = [
+        [(microseconds(f, x, y), microseconds(f, x[:1], y[:1])) for f, x, y in cases.values()]
+        for _ in range(6)
+    ]
+    best = dict(zip(cases, np.min(rounds, axis=0), strict=True))
+    rows = (
+        [name, f"{batch:,.1f}", f"{best['Polar peer'][0] / batch:.0f}", f"{alone:,.0f}"]
+        for name, (batch, alone) in best.items()
+    )
+    table(["Microseconds a pair, 28×28", "In a batch", "Times the peer's rate", "Alone"], rows)
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (mnist_rotation, image_rotation, image_shift, speed)}
-    for name in sys.argv[1:] or parts:
-        parts[name](np.random.default_rng(0))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--seed", type=int, help="train each model again, from this seed")
+    options = parser.parse_args()
+    load = zoo.load if options.seed is None else functools.partial(retrained, seed=options.seed)
+    for name in options.parts:
+        parts[name](np.random.default_rng(0), load)

@@ -1,6 +1,6 @@
 """Movement, camera paths and precise angles, beside their peers: the figures of docs/motion.md.
 
-    python benchmarks/motion.py [flow] [time] [camera] [rotation] [--mnist FOLDER]
+    python benchmarks/motion.py [flow] [time] [camera] [rotation]
 
 Needs scikit-image, opencv-python-headless and imreg_dft. The settings were chosen on other
 photographs than these.
@@ -16,10 +16,11 @@ import keras
 import numpy as np
 import skimage
 from baselines.classical_rotation import rotation_degrees
+from common import mnist, table
 from scipy import ndimage
 
 import keras_gae
-from keras_gae import data, motion, zoo
+from keras_gae import motion, zoo
 
 PHOTOGRAPHS = ("astronaut", "brick", "camera", "grass", "gravel", "moon")  # All 512 × 512.
 
@@ -111,13 +112,11 @@ def gabor_filters():
     return model
 
 
-def table(title, columns, rows, digits=3):
-    print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    for name, values in rows:
-        print(f"| {name} | {' | '.join(f'{v:.{digits}f}' for v in values)} |", flush=True)
+def report(title, columns, rows, digits=3):
+    table([title, *columns], ([name, *(f"{v:.{digits}f}" for v in row)] for name, row in rows))
 
 
-def flow(_):
+def flow():
     rng, images, kinds = np.random.default_rng(0), photographs(), ("smooth", "noise", "object")
     sets = [[flow_pair(k, images[i % 6], images[i % 6 - 1], rng) for i in range(12)] for k in kinds]
     sets.append([stereo_pair()])
@@ -138,10 +137,10 @@ def flow(_):
             yield "Ours without refinement", errors(one_pair(zoo.load("image-motion")))
         yield "Answering zero", errors(lambda x, y: np.zeros((*x.shape, 2)))
 
-    table("End-point error in pixels", (*kinds, "stereo"), rows())
+    report("End-point error in pixels", (*kinds, "stereo"), rows())
 
 
-def timing(_):
+def timing():
     scene = np.tile(skimage.data.camera(), (2, 3))
     pairs = [(scene[:h, :w], scene[2 : h + 2, 3 : w + 3]) for h, w in [(480, 640), (960, 1280)]]
 
@@ -159,10 +158,10 @@ def timing(_):
             (first, small), (_, large) = (milliseconds(method, *pair) for pair in pairs)
             yield name, (small, large, large / small, first)
 
-    table("Milliseconds a pair", ("640×480", "1280×960", "ratio", "first call"), rows(), 1)
+    report("Milliseconds a pair", ("640×480", "1280×960", "ratio", "first call"), rows(), 1)
 
 
-def camera(_):
+def camera():
     rng, images, pairs = np.random.default_rng(1), photographs(), []
     for i in range(24):
         truth = rng.uniform([-3, 0.97, -10, -10], [3, 1.03, 10, 10])
@@ -182,7 +181,7 @@ def camera(_):
         "OpenCV: tracked corners and RANSAC": tracked_corners,
     }
     columns = "degrees", "scale", "shift in pixels", "share over 1 px"
-    table("Median error", columns, ((name, errors(m)) for name, m in methods.items()), 4)
+    report("Median error", columns, ((name, errors(m)) for name, m in methods.items()), 4)
 
 
 def turned_pairs(images, shape, offset, rng, most=180):
@@ -196,7 +195,7 @@ def turned_pairs(images, shape, offset, rng, most=180):
     return pairs
 
 
-def rotation(mnist):
+def rotation():
     rng, images = np.random.default_rng(2), photographs()
     sets = {
         f"{width}×{height}, {name}": turned_pairs(images * 4, (height, width), offset, rng)
@@ -204,9 +203,7 @@ def rotation(mnist):
         for name, offset in [("centred", 0), ("off-centre", 0.07)]
     }
     sets["200×150, off-centre, within 1°"] = turned_pairs(images * 4, (150, 200), 0.07, rng, 1)
-    if mnist:
-        digits = data.load("mnist", "test", count=300, files=mnist)
-        sets["MNIST, off-centre"] = turned_pairs(digits, (28, 28), 2 / 28, rng)
+    sets["MNIST, off-centre"] = turned_pairs(mnist("test")[:300], (28, 28), 2 / 28, rng)
 
     def errors(method):
         misses = [[(method(x, y) - a + 180) % 360 - 180 for x, y, a in s] for s in sets.values()]
@@ -224,14 +221,12 @@ def rotation(mnist):
             -imreg_dft.similarity(x, y, constraints={"scale": [1, 0]})["angle"]
         ),
     }
-    table("Mean error in degrees", sets, ((name, errors(m)) for name, m in methods.items()), 4)
+    report("Mean error in degrees", sets, ((name, errors(m)) for name, m in methods.items()), 4)
 
 
 if __name__ == "__main__":
     parts = {"flow": flow, "time": timing, "camera": camera, "rotation": rotation}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--mnist", help="a folder with the original MNIST files")
-    options = parser.parse_args()
-    for part in options.parts:
-        parts[part](options.mnist)
+    for part in parser.parse_args().parts:
+        parts[part]()

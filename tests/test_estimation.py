@@ -11,10 +11,11 @@ from scipy import ndimage
 
 import keras_gae
 from keras_gae import calibrate, data, transforms
+from keras_gae.estimation.algebra import solve
 from keras_gae.estimation.background import has_plain_background, quieten
 from keras_gae.estimation.fitted import wrap
 from keras_gae.estimation.regression import CodeReadout
-from keras_gae.estimation.spectrum import SpectralReadout, solve
+from keras_gae.estimation.spectrum import SpectralReadout
 
 pytestmark = pytest.mark.core
 TURNS = transforms.Rotation()

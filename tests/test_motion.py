@@ -152,7 +152,8 @@ def test_a_filters_frequency_is_read_from_its_weights():
 
 def test_an_angle_is_refined_to_a_hundredth_of_a_degree_wherever_the_centre_is():
     refined = zoo.load("image-rotation")
-    assert isinstance(refined, motion.RefinedRotation)
+    with pytest.raises(TypeError, match="RotationEstimator"):
+        motion.RefinedRotation(refined, refined.sliding)
     angles, pivots = np.array([0.3, 37.123, -179.5, 0]), [0, 14, -10 + 10j, 0]
     turned = (posed(POINTS - p, -a, 1, 0, 0) + p for a, p in zip(angles, pivots, strict=True))
     y = np.vstack([read(CAMERA, points) for points in turned])

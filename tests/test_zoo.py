@@ -76,9 +76,9 @@ def test_saving_rounds_to_float16_and_leaves_the_model_alone(tmp_path):
 @pytest.mark.parametrize(
     ("name", "values", "confidences"),
     [
-        ("image-rotation", [36.9959, 36.6224], [0.9987, 0.9979]),
-        ("image-shift", [[-1.9999, 1.2996], [-1.9729, 1.2947]], [0.9989, 0.97]),
-        ("mnist-rotation", [37.0089, 36.7928], [0.9993, 0.9981]),
+        ("image-rotation", [36.9992, 36.6823], [0.9987, 0.9979]),
+        ("image-shift", [[-1.9999, 1.2996], [-1.9752, 1.2687]], [0.9989, 0.9702]),
+        ("mnist-rotation", [37.0083, 36.7922], [0.9993, 0.9981]),
     ],
 )
 def test_outputs_are_pinned(name, values, confidences):
@@ -118,6 +118,26 @@ def test_image_rotation_measures_blurred_images():
     result = load("image-rotation").estimate(x, np.rot90(x, axes=(1, 2)))
     np.testing.assert_allclose(result["value"], 90, atol=0.1)
     assert np.median(result["confidence"]) > 0.8
+
+
+def test_image_rotation_tells_a_smooth_images_turn_from_its_shift():
+    x = ndimage.gaussian_filter(scenes(), (0, 4, 4))
+    y, angles = turned(x, off_centre=0.07)
+    errors = degrees_off(load("image-rotation").estimate(x, y)["value"], angles)
+    assert np.quantile(errors, 0.9) < 0.1
+
+
+def test_image_rotation_allows_for_a_blurred_copy():
+    x = scenes()
+    y = ndimage.gaussian_filter(np.rot90(x, axes=(1, 2)), (0, 0.6, 0.6))
+    values = load("image-rotation").estimate(x, y)["value"]
+    assert degrees_off(values, 90).mean() < 0.015
+
+
+def test_image_shift_answers_zero_where_nothing_matches():
+    x, y = np.random.default_rng(0).normal(size=(2, COUNT, SIDE, SIDE))
+    shifts = load("image-shift").estimate(x, y)["value"]
+    assert np.mean(shifts == 0) > 0.7
 
 
 def test_image_shift_measures_blurred_images():

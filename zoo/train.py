@@ -9,13 +9,42 @@ from keras import ops
 from scipy import fft, ndimage
 
 import keras_gae
-from keras_gae import data, motion, transforms, zoo
-from keras_gae.estimation import resampling
-from keras_gae.estimation.any_size import RotationEstimator, ShiftEstimator
+from keras_gae import CIR, Ramp, data, motion, transforms, zoo
+from keras_gae.estimation import RotationEstimator, ShiftEstimator, resampling
+from keras_gae.estimation.blur import BlurReadout
 from keras_gae.estimation.centring import REACH, Centring
 from keras_gae.estimation.harmonics import fit_spectrum
 from keras_gae.estimation.regression import Codebook
 from keras_gae.optimizers import CosineAdam
+
+# Stated in full, so that a change of the package's defaults leaves these models as they are.
+OPTIONS = {
+    "cir": CIR(Ramp(0, 0.9, 0.2, 0.7), k=Ramp(2, 1, 0.2, 0.7), exact=False, pool_size=250),
+    "masking": Ramp(0.2, 0, 0.3, 0.8),
+    "rescale_masked": True,
+    "directions": "alternate",
+    "pixel_reduction": "mean",
+    "normalize": True,
+    "damping": 0.3,
+    "activation": "sphere",
+    "tie_mapping": False,
+    "use_bias": True,
+    "filter_initializer": keras.initializers.VarianceScaling(0.003),
+    "mapping_initializer": "lecun_normal",
+}
+TURNS, SHIFTS = transforms.Rotation(), transforms.Shift(-6, 6)
+ANY_SIZE = {"reliability": 1, "plain_background": False}
+
+
+def tied(side, factors):
+    shape = side, side
+    return keras_gae.TiedGatedAutoencoder(shape, factors, 32, hidden_units=(128,), **OPTIONS)
+
+
+def trained(model, images, transform, seed, epochs, batch_size, rate=0.006, shrink=0.1):
+    model.compile(CosineAdam(rate, shrink, beta_2=0.99, global_clipnorm=1.0))
+    model.fit(data.transformed_pairs(images, transform, batch_size, seed), epochs=epochs, verbose=2)
+    return model
 
 
 def uniform(rng, low, high, count):
@@ -80,81 +109,98 @@ def tolerant_filters(model, x, y, angles, side, share, jitter, count):
     flat = (views_of(z, side, share, offsets[i]).reshape(len(z), -1) for i, z in enumerate([x, y]))
     fx, fy = (z @ filters.T / (z @ enlarge).std(axis=1, keepdims=True) for z in flat)
     readout = fit_spectrum(fx, fy, angles[:, None], [360.0], filters)
-    mixing, signal, residual, _, pooling, frequencies, *_ = readout.get_weights()
+    mixed, signal, residual, _, pooling, frequencies, *_ = readout.get_weights()
     best = np.argsort(-signal / residual)[:count]
     weights = np.sqrt(signal / (residual * (residual + 2 * signal)))
-    mixed = (filters.T @ mixing).reshape(side, side, 2, -1) * weights
+    mixed = mixed.reshape(side, side, 2, -1) * weights
     harmonics = np.rint(np.rad2deg(pooling @ frequencies[:, 0]))
     return mixed[..., best].reshape(side, side, -1), harmonics[best]
 
 
-def any_size(kind, model, x, y, values, periods, **settings):
-    """An estimator with a front end, from labelled views. Validation images set its limits."""
+def fitted(model, x, y, values, periods):
+    """The readout and the codebook, from labelled views."""
     fx, fy = (ops.convert_to_numpy(model.project(views)) for views in (x, y))
     columns, filters = values.reshape(len(x), -1), model.filters[0].reshape(model.factors, -1)
     readout = fit_spectrum(fx, fy, columns, periods, filters)
-    parts = model, readout, Codebook.fit(model.encode(x, y), columns, periods), values.shape[1:]
-    return kind(*parts, reliability=1, plain_background=False, **settings)
+    return readout, Codebook.fit(model.encode(x, y), columns, periods)
 
 
-def train_rotation():
-    model = keras_gae.TiedGatedAutoencoder((28, 28), factors=512, mappings=32)
+def train_rotation(seed):
     images = as_uint8(masked(training_textures(28, 30_000, sharpening=(0.6, 1.5))))
-    model.fit(data.transformed_pairs(images, transforms.Rotation()), epochs=80, verbose=2)
-    return model
+    return trained(tied(28, factors=512), images, TURNS, seed, epochs=80, batch_size=250)
 
 
 def calibrate_rotation(model):
-    x, y, angles = photographed_pairs(transforms.Rotation(), 28, 12_000, noise=3)
+    x, y, angles = photographed_pairs(TURNS, 28, 12_000, noise=3)
     views = masked(views_of(x, 28)), masked(views_of(y, 28))
     centring = Centring.from_filters(
         coarse=tolerant_filters(model, x, y, angles, 20, 20 / (20 + 2 * REACH), 0.6, 40),
         fine=tolerant_filters(model, x, y, angles, 28, 0.9, 0.4, 48),
     )
-    coarse = any_size(
-        RotationEstimator, model, *views, angles, [360.0], centring=centring, mismatch_limit=0.08
+    readout, codebook = fitted(model, *views, angles, [360.0])
+    blurred = masked(views_of(ndimage.gaussian_filter(x, (0, 0.5, 0.5)), 28))
+    components = (ops.convert_to_numpy(readout.components(model, z)) for z in (views[0], blurred))
+    readout = BlurReadout.extending(readout, *components)
+    coarse = RotationEstimator(
+        model, readout, codebook, (), mismatch_limit=0.08, centring=centring, **ANY_SIZE
     )
     return motion.RefinedRotation(coarse, zoo.load("image-motion").autoencoder)
 
 
-def train_shift():
-    model = keras_gae.TiedGatedAutoencoder((32, 32), factors=256, mappings=32)
+def train_shift(seed):
     images = as_uint8(training_textures(32, 20_000, sharpening=(0, 1)))
-    model.fit(data.transformed_pairs(images, transforms.Shift(-6, 6)), epochs=40, verbose=2)
-    return model
+    return trained(tied(32, factors=256), images, SHIFTS, seed, epochs=40, batch_size=250)
 
 
 def calibrate_shift(model):
-    x, y, shifts = photographed_pairs(transforms.Shift(-6, 6), 32, 6000, noise=60)
+    x, y, shifts = photographed_pairs(SHIFTS, 32, 6000, noise=60)
     views = views_of(x, 32), views_of(y, 32)
-    return any_size(ShiftEstimator, model, *views, shifts, [None, None], mismatch_limit=0.12)
+    parts = fitted(model, *views, shifts, [None, None])
+    return ShiftEstimator(model, *parts, (2,), mismatch_limit=0.12, **ANY_SIZE)
 
 
-def train_mnist():
-    model = keras_gae.TiedGatedAutoencoder((28, 28), mappings=32)
-    model.compile(CosineAdam(0.005, shrink=0.05, beta_2=0.99, global_clipnorm=1.0))
-    pairs = data.transformed_pairs(data.load("mnist"), transforms.Rotation(), batch_size=500)
-    model.fit(pairs, epochs=160, verbose=2)
-    return model
+def train_mnist(seed):
+    model, images = tied(28, factors=512), data.load("mnist")
+    return trained(model, images, TURNS, seed, epochs=160, batch_size=500, rate=0.005, shrink=0.05)
 
 
 def calibrate_mnist(model):
-    pairs = data.labelled_pairs(data.load("mnist", count=20_000), transforms.Rotation())
+    pairs = data.labelled_pairs(data.load("mnist", count=20_000), TURNS)
     return keras_gae.calibrate(model, *pairs, period=360)
+
+
+def train_motion(seed):
+    textures = data.load("textures", size=32, count=4000).astype("float32")
+    # The estimator shows the filters only each level's detail, so they learn on detail.
+    detail = textures - ndimage.gaussian_filter(textures, (0, 2, 2))
+    sizes = {"factors": 32, "mappings": 4, "size": 8, "stride": 4, "hidden_units": (32,)}
+    model = keras_gae.ConvolutionalGatedAutoencoder(
+        filter_constraint=keras_gae.regularizers.CommonNorm(), **sizes, **OPTIONS
+    )
+    return trained(model, detail, transforms.Shift(-1.5, 1.5), seed, epochs=8, batch_size=16)
+
+
+def save(estimator, folder):
+    """Round the large fitted banks too, so that `zoo.save` can keep them in float16."""
+    for weight in estimator.weights:
+        if weight.name in ("filters", "fine"):
+            weight.assign(weight.numpy().astype("float16").astype("float32"))
+    zoo.save(estimator, folder)
 
 
 RECIPES = {
     "image-rotation": (train_rotation, calibrate_rotation),
     "image-shift": (train_shift, calibrate_shift),
+    "image-motion": (train_motion, motion.MotionEstimator),
     "mnist-rotation": (train_mnist, calibrate_mnist),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=RECIPES)
-    parser.add_argument("--autoencoder", help="a .keras file to calibrate, in place of training")
+    parser.add_argument("--keep", action="store_true", help="keep the autoencoder; only calibrate")
     arguments = parser.parse_args()
     train, calibrate = RECIPES[arguments.name]
     keras.utils.set_random_seed(0)
-    model = keras.saving.load_model(arguments.autoencoder) if arguments.autoencoder else train()
-    zoo.save(calibrate(model), Path(__file__).parent / arguments.name)
+    model = zoo.load(arguments.name).autoencoder if arguments.keep else train(seed=0)
+    save(calibrate(model), Path(__file__).parent / arguments.name)

@@ -15,7 +15,7 @@ def has_plain_background(images: np.ndarray) -> bool:
     """Whether nearly all images are grey objects with nothing in their corners."""
     if images.ndim < 3 or images.shape[3:] > (1,) or min(images.shape[1:3]) < 12:
         return False
-    sample = images[:1000].astype("float32")
+    sample = images.astype("float32")
     corners = sample[:, _corners(*images.shape[1:3]) > 0].reshape(len(sample), -1)
     return bool(np.mean(corners.var(1) <= PLAIN * sample.reshape(len(sample), -1).var(1)) >= 0.9)
 

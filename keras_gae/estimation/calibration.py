@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_gae import images
+from keras_gae import backends, images
 from keras_gae.batching import Batched
 from keras_gae.estimation import harmonics
 from keras_gae.estimation.background import has_plain_background
@@ -69,13 +69,15 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
     if x.min() == x.max() or y.min() == y.max():
         raise ValueError("The labelled images are blank, so they show no transformation.")
     order = np.random.default_rng(0).permutation(len(x))[:MOST_PAIRS]
-    x, y, values = x[order], y[order], values[order]
+    values = values[order]
 
     model = copy_model(model)
     describe = Batched(model, lambda x, y: (model([x, y]), model.project(x), model.project(y)))
-    codes, fx, fy = describe(x, y)
-    plain_background = has_plain_background(x)
-    held = min(-(-len(x) // 4), MOST_HELD_OUT)
+    codes, fx, fy = describe(x[order], y[order])
+    plain_background = has_plain_background(x[order[:MOST_HELD_OUT]])
+    held = min(-(-len(order) // 4), MOST_HELD_OUT)
+    # The held-out pairs, and as many unrelated ones.
+    pairs = x[np.tile(order[:held], 2)], y[np.concatenate([order[:held], order[-held:]])]
 
     fits: list[Callable[[slice], Any]] = [lambda i: CodeReadout.fit(codes[i], values[i], periods)]
     if len(periods) in harmonics.LATTICES and model.factors % 2 == 0:
@@ -86,10 +88,7 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
         fits.append(lambda i: spectral(fx[i], fy[i], values[i]))
     trials = []
     for fit in fits:
-        # The held-out pairs, and as many unrelated ones.
-        measure = functools.partial(fit(slice(held, None)).measure, model)
-        reading = measure(np.concatenate([x[:held]] * 2), np.concatenate([y[:held], y[-held:]]))
-        estimates, mismatch, _ = map(ops.convert_to_numpy, reading)
+        estimates, mismatch, _ = _try(fit(slice(held, None)), model, *pairs)
         errors = np.abs(wrap(estimates[:held] - values[:held], periods, np))
         trials.append((errors / extent(values, periods), mismatch, fit))
     errors, mismatch, fit = min(trials, key=lambda trial: trial[0].mean())
@@ -103,6 +102,13 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
         reliability=np.mean(1 / (1 + (errors.max(axis=1) / (2 * TOLERANCE)) ** 4)),
         plain_background=plain_background,
     )
+
+
+def _try(readout: Any, model: Any, x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    measure = functools.partial(readout.measure, model)
+    # Eager TensorFlow beats compiling for one call, but eager JAX compiles each operation apart.
+    reading = measure(x, y) if backends.on_tensorflow() else Batched(readout, measure)(x, y)
+    return [ops.convert_to_numpy(part) for part in reading]
 
 
 def _mismatch_limit(related: np.ndarray, unrelated: np.ndarray) -> float:

@@ -1,5 +1,9 @@
-"""Finding a point of x and its image in y, about which the turn can then be measured."""
+"""Finding a point of x and its image in y, about which the turn can then be measured.
 
+A pose is an angle in radians, `(n, k)`, and the shift `(right, down)` after it, `(n, k, 2)`.
+"""
+
+from collections.abc import Callable
 from typing import Self
 
 import keras
@@ -7,25 +11,33 @@ import numpy as np
 from keras import ops
 
 from keras_gae.backends import argmax
+from keras_gae.estimation.algebra import (
+    TINY,
+    cross,
+    normal_equations,
+    power,
+    solve,
+    turned_back,
+    turning,
+)
 from keras_gae.estimation.fitted import Fitted
 from keras_gae.estimation.resampling import size_of, view
-from keras_gae.estimation.spectrum import TINY, power, solve
 from keras_gae.tensors import Tensor
 
 REACH = 4  # The coarse filters slide this many of their pixels each way.
 ANGLES = np.linspace(-np.pi, np.pi, 48, endpoint=False, dtype="float32")
 NEAR = (np.cos(ANGLES[:, None] - ANGLES) > 0.9).astype("float32")  # These belong to one peak.
-REFINEMENTS = 3
+REFINEMENTS = 2
 FARTHEST = 0.25  # Of the shorter side.
 STARTS = 3
-DAMPING = 1e-4 * np.eye(3, dtype="float32")
+DAMPING = 1e-4 * np.eye(4, dtype="float32")
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
 class Centring(Fitted):
     """Slides rotation filters over both images, then refines the best matches by Gauss-Newton.
 
-    It gives two answers for each pair, as a nearly symmetric object also fits half a turn away,
+    It gives three answers for each pair, as a nearly symmetric object also fits half a turn away,
     and only a closer look can tell which is right.
     """
 
@@ -51,14 +63,16 @@ class Centring(Fitted):
         )
 
     def call(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """From grey images to matching points of each: `(n, 2, 2)`, `(right, down)` last."""
-        angle, shift = self._search(x, y)
-        for _ in range(REFINEMENTS):
-            angle, shift = self._refine(x, y, angle, shift)
-        return _points(angle, shift, size_of(x))
+        """From grey images to `STARTS` poses for each pair."""
+        side = self.fine.shape[0]
+
+        def step(p: Tensor, q: Tensor, span: Tensor, angle: Tensor) -> Tensor:
+            return self._step(view(x, p, span, side), view(y, q, span, side), angle)
+
+        return improved(*self._search(x, y), step, REFINEMENTS, size_of(x), side)[:2]
 
     def _search(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The angles, and the shifts after them, of the best matches on a grid."""
+        """The poses of the best matches on a grid."""
         side, canvas = ops.min(size_of(x)), self.coarse.shape[0] + 2 * REACH
         steps = np.arange(-REACH, REACH + 1, dtype="float32")
         places = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
@@ -70,7 +84,7 @@ class Centring(Fitted):
 
         # Equal places match if the turn is about them, and opposite ones if it is mostly a shift.
         a, b = slide(x), slide(y)
-        products = ops.concatenate([_cross(a, b), _cross(a, ops.flip(b, axis=1))], axis=1)
+        products = ops.concatenate([cross(a, b), cross(a, ops.flip(b, axis=1))], axis=1)
         turns = ops.expand_dims(self.coarse_harmonics, 1) * ANGLES
         scores = ops.matmul(products, ops.concatenate([ops.cos(turns), ops.sin(turns)]))
         by_angle, peaks = ops.max(scores, axis=1), []
@@ -84,25 +98,13 @@ class Centring(Fitted):
         )
         best = argmax(ops.matmul(columns, ops.swapaxes(scores, 1, 2)))
         p, q = (ops.take(np.vstack([places, sign * places]), best, axis=0) for sign in (1, -1))
-        return angle, (q - _turned(p, angle)) * (side / canvas)
+        return angle, shift_between(p, q, angle) * (side / canvas)
 
-    def _refine(self, x: Tensor, y: Tensor, angle: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
-        p, q = _points(angle, shift, size_of(x))
-        size, span = self.fine.shape[0], common_span(p, q, size_of(x))
-        step = solve(*self._linearise(view(x, p, span, size), view(y, q, span, size), angle))
-        step = ops.reshape(step, (-1, STARTS, 3))
-        move = ops.clip(step[..., 1:], -2, 2) * span / (2 * size)
-        p, q = p + move, q - _turned(move, angle)
-        angle = angle + ops.clip(step[..., 0], -0.2, 0.2)
-        return angle, q - _turned(p, angle)
+    def offset(self, x: Tensor, y: Tensor, angle: Tensor) -> Tensor:
+        """How many of their pixels two views seem to lie apart, once this angle is undone."""
+        return ops.sqrt(power(self._step(x, y, angle)[:, 1:3]))[:, 0]
 
-    def bias(self, x: Tensor, y: Tensor, angle: Tensor) -> Tensor:
-        """By how much the angle between two views would change if their centres were set free."""
-        normal, gradient = self._linearise(x, y, angle)
-        return solve(normal, gradient)[:, 0] - gradient[:, 0] / normal[:, 0, 0]
-
-    def _linearise(self, x: Tensor, y: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
-        """The normal equations of two views for a change of `(angle, right, down)`."""
+    def _step(self, x: Tensor, y: Tensor, angle: Tensor) -> Tensor:
         pixels, width = self.fine.shape[0] ** 2, self.fine.shape[-1]
 
         def respond(views: Tensor) -> Tensor:
@@ -110,48 +112,67 @@ class Centring(Fitted):
             z = ops.reshape(z, (-1, 3, width))
             return z * ops.rsqrt(ops.sum(ops.square(z[:, :1]), axis=-1, keepdims=True) + TINY)
 
-        turn = ops.reshape(angle, (-1, 1, 1))
-        phases = turn * self.fine_harmonics
-        a = respond(x)
-        b = _cross(ops.concatenate([ops.cos(phases), ops.sin(phases)], axis=-1), respond(y))
-        real, imaginary = ops.split((a[:, :1] + b[:, :1]) / 2, 2, axis=-1)
-        cos, sin = ops.cos(turn), ops.sin(turn)
-        # How a - b changes with the angle, and as p moves by half a step and q by the other half.
-        slopes = ops.concatenate(
-            [
-                ops.concatenate([-imaginary * self.fine_harmonics, real * self.fine_harmonics], -1),
-                (a[:, 1:2] + cos * b[:, 1:2] - sin * b[:, 2:]) / 2,
-                (a[:, 2:] + sin * b[:, 1:2] + cos * b[:, 2:]) / 2,
-            ],
-            axis=1,
-        )
-        normal = ops.sum(slopes[:, None] * slopes[:, :, None], axis=-1) + DAMPING
-        return normal, ops.sum(slopes * (b[:, :1] - a[:, :1]), axis=-1)
+        return pose_step(respond(x), respond(y), self.fine_harmonics, angle)
 
 
-def common_span(p: Tensor, q: Tensor, size: Tensor) -> Tensor:
-    """The sides of the largest square that fits in the images about both points."""
-    room = size - 2 * ops.maximum(ops.abs(p), ops.abs(q))
-    return ops.minimum(room, ops.flip(room, axis=-1))
+def pose_step(a: Tensor, b: Tensor, harmonics: Tensor, angle: Tensor) -> Tensor:
+    """The Gauss-Newton step in `(angle, right, down, contrast)` that makes two views agree.
+
+    `a` and `b` are `(n, 3, 2 * components)`: responses, and their slopes to the right and down.
+    """
+    # In a nested loop, tf2onnx may forget the rank of whatever comes from a weight.
+    turn, harmonics = ops.reshape(angle, (-1, 1, 1)), ops.reshape(harmonics, (-1,))
+    b, cos, sin = turned_back(b, turn * harmonics), ops.cos(turn), ops.sin(turn)
+    mean = (a[:, :1] + b[:, :1]) / 2
+    # How a - b changes with the angle, and as p moves by half a step and q by the other half.
+    right = (a[:, 1:2] + cos * b[:, 1:2] - sin * b[:, 2:]) / 2
+    down = (a[:, 2:] + sin * b[:, 1:2] + cos * b[:, 2:]) / 2
+    slopes = ops.concatenate([turning(mean, harmonics), right, down, mean], axis=1)
+    normal, gradient = normal_equations(slopes, b[:, 0] - a[:, 0])
+    return solve(normal + DAMPING, gradient)
 
 
-def _points(angle: Tensor, shift: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
-    """Of all the points that this turn and shift match, the two nearest the centres."""
+def improved(
+    angle: Tensor, shift: Tensor, step: Callable[..., Tensor], count: int, size: Tensor, side: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Poses after `count` steps, and the last change of angle.
+
+    `step(p, q, span, angle)` is the `pose_step` of views of this `side`, in images of this `size`.
+    """
+    shape = (-1, shift.shape[1], 4)
+
+    def advance(_: Tensor, state: Tensor) -> Tensor:
+        angle = state[..., 0]
+        p, q, span = windows(angle, state[..., 1:3], size)
+        change = ops.reshape(step(p, q, span, angle), shape)
+        move = ops.clip(change[..., 1:3], -2, 2) * span / (2 * side)
+        turn = ops.clip(change[..., 0], -0.2, 0.2)
+        shift = shift_between(p + move, q - _turned(move, angle), angle + turn)
+        return ops.concatenate([(angle + turn)[..., None], shift, turn[..., None]], axis=-1)
+
+    state = ops.concatenate([angle[..., None], shift, angle[..., None]], axis=-1)
+    state = ops.reshape(ops.fori_loop(0, count, advance, state), shape)
+    return state[..., 0], state[..., 1:3], state[..., 3]
+
+
+def windows(angle: Tensor, shift: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The matching points p and q nearest the centres, and the largest square about both."""
     limit = FARTHEST * ops.min(size)
     q = shift / 2 * (limit / ops.maximum(ops.sqrt(power(shift / 2) + TINY), limit))
-    return -_turned(q, -angle), q
+    p = -_turned(q, -angle)
+    room = size - 2 * ops.maximum(ops.abs(p), ops.abs(q))
+    return p, q, ops.minimum(room, ops.flip(room, axis=-1))
+
+
+def shift_between(p: Tensor, q: Tensor, angle: Tensor) -> Tensor:
+    """The shift that takes p to q after this turn."""
+    return q - _turned(p, angle)
 
 
 def _turned(points: Tensor, angle: Tensor) -> Tensor:
     """Counter-clockwise as displayed, where the second axis points down."""
     cos, sin, right, down = ops.cos(angle), ops.sin(angle), points[..., 0], points[..., 1]
     return ops.stack([cos * right + sin * down, cos * down - sin * right], axis=-1)
-
-
-def _cross(a: Tensor, b: Tensor) -> Tensor:
-    """`b · conj(a)`, in halves."""
-    (p, q), (r, s) = ops.split(a, 2, axis=-1), ops.split(b, 2, axis=-1)
-    return ops.concatenate([p * r + q * s, p * s - q * r], axis=-1)
 
 
 def _unit(z: Tensor) -> Tensor:

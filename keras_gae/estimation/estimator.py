@@ -54,21 +54,23 @@ class Estimator(SavedSafely):
         return periods if self.value_shape and any(periods) else periods[0]
 
     def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        x, y = inputs
+        values, confidence = self._judge(*inputs)
+        value = ops.reshape(values[:, : len(self.readout.periods)], (-1, *self.value_shape))
+        return {"value": value, "confidence": confidence}
+
+    def _judge(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The value's columns, followed by any that were measured on the way; and confidence."""
         images.check_counts(x=x, y=y)
         x, y = ops.cast(x, "float32"), ops.cast(y, "float32")
-        return self._report(self._measure(x, y), varies(x) * varies(y))
+        reading, valid = self._measure(x, y), varies(x) * varies(y)
+        related = 1 / (1 + ops.square(ops.square(reading.mismatch / self.mismatch_limit)))
+        confidence = ops.clip(self.reliability * related * reading.certainty, 0, 1)
+        return reading.value * valid[:, None], confidence * valid
 
     def _measure(self, x: Tensor, y: Tensor) -> Reading:
         if self.plain_background:
             x, y = quieten(x), quieten(y)
         return self.readout.measure(self.autoencoder, x, y)
-
-    def _report(self, reading: Reading, valid: Tensor) -> dict[str, Tensor]:
-        related = 1 / (1 + ops.square(ops.square(reading.mismatch / self.mismatch_limit)))
-        confidence = ops.clip(self.reliability * related * reading.certainty, 0, 1)
-        value = ops.reshape(reading.value * valid[:, None], (-1, *self.value_shape))
-        return {"value": value, "confidence": confidence * valid}
 
     def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
         """Measure how each `x` was turned into its `y`.

@@ -57,10 +57,12 @@ def fit_spectrum(
     useful = clarity >= min(1.0, np.median(clarity))
     used, owners = np.unique(owner[useful], return_inverse=True)
     columns, signal, residual = columns[:, useful], signal[useful], residual[useful]
-    turns = (fy @ columns) * (fx @ columns).conj() * signal / (residual * (residual + 2 * signal))
+    mixing = np.hstack([columns.real, columns.imag]).astype("float32")
+    turns = as_complex(fy @ mixing) * as_complex(fx @ mixing).conj()
+    turns *= signal / (residual * (residual + 2 * signal))
     return SpectralReadout.of(
         periods,
-        mixing=np.hstack([columns.real, columns.imag]),
+        filters=filters.T @ mixing,
         signal=signal,
         residual=residual,
         floor=residual / _emphasis(turns, frequencies[used[owners]], values, periods),
@@ -82,7 +84,7 @@ def _find_frequencies(
         unit = 2 * np.pi / period if period else step / (largest or 1)
         axes.append(np.arange(-most, most + 1) * unit)
     lattice = _mesh(axes)
-    turns = _complex(fy[:MOST_PAIRS]) * _complex(fx[:MOST_PAIRS]).conj()
+    turns = as_complex(fy[:MOST_PAIRS]) * as_complex(fx[:MOST_PAIRS]).conj()
     turns /= np.abs(turns) + 0.3 * np.abs(turns).mean(axis=0) + 1e-12
     angles = (lattice @ values[:MOST_PAIRS].T).astype("float32")
     agreement = np.cos(angles) @ turns.real + np.sin(angles) @ turns.imag
@@ -160,6 +162,6 @@ def _mesh(axes: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
 
 
-def _complex(halves: np.ndarray) -> np.ndarray:
+def as_complex(halves: np.ndarray) -> np.ndarray:
     real, imaginary = np.split(halves, 2, axis=-1)
     return real + 1j * imaginary

@@ -1,6 +1,6 @@
 """Smooth maps between codes and values, for transformations of any kind."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
@@ -11,6 +11,7 @@ from keras_gae.estimation.fitted import Fitted, Periods, Reading, extent, wrap
 from keras_gae.tensors import Tensor
 
 MOST_ANCHORS = 400
+MOST_PAIRS = 10 * MOST_ANCHORS
 WIDTHS = (0.25, 1.0, 4.0, 16.0)  # In units of the distance between neighbouring anchors.
 RIDGES = np.logspace(-6, 0, 7)
 
@@ -18,6 +19,7 @@ RIDGES = np.logspace(-6, 0, 7)
 class Interpolation(Fitted):
     """A normalised radial basis network: a blend of the outputs of the anchors near the input."""
 
+    reads_codes: ClassVar[bool]  # From codes to values, or else the other way.
     anchors: Tensor  # (anchors, inputs)
     outputs: Tensor  # (anchors, outputs)
     width: Tensor
@@ -34,12 +36,16 @@ class Interpolation(Fitted):
         return 2 * ops.matmul(points, ops.transpose(anchors)) - ops.sum(anchors * anchors, axis=1)
 
     @classmethod
-    def _between(
-        cls, points: np.ndarray, targets: np.ndarray, values: np.ndarray, periods: Periods
-    ) -> Self:
+    def fit(cls, codes: np.ndarray, values: np.ndarray, periods: Periods) -> Self:
         """Fit by ridge regression, at the width and ridge of the least leave-one-out error."""
         from scipy.spatial.distance import cdist
         from scipy.special import softmax
+
+        cyclic = _cyclic(periods)
+        origin = np.where(cyclic, 0, values.mean(axis=0))
+        unit = extent(values, periods) / np.where(cyclic, 2 * np.pi, 2)
+        sides = codes[:MOST_PAIRS], _embed(values[:MOST_PAIRS], periods, origin, unit, np)
+        points, targets = sides if cls.reads_codes else sides[::-1]
 
         anchors = points[np.sort(np.unique(points, axis=0, return_index=True)[1])[:MOST_ANCHORS]]
         distances = cdist(points, anchors, "sqeuclidean")
@@ -56,7 +62,6 @@ class Interpolation(Fitted):
                 errors = np.linalg.norm(features @ outputs + mean - targets, axis=1)
                 fits.append((np.mean(errors / (1 - leverage)), width, axes @ outputs + mean))
         _, width, outputs = min(fits, key=lambda fit: fit[0])
-        origin, unit = _scales(values, periods)
         return cls.of(
             periods, anchors=anchors, outputs=outputs, width=width, origin=origin, unit=unit
         )
@@ -66,14 +71,11 @@ class Interpolation(Fitted):
 class CodeReadout(Interpolation):
     """From a pair's code to its value."""
 
-    @classmethod
-    def fit(cls, codes: np.ndarray, values: np.ndarray, periods: Periods) -> Self:
-        points = _embed(values, periods, *_scales(values, periods), library=np)
-        return cls._between(codes, points, values, periods)
+    reads_codes = True
 
     def values(self, codes: Tensor) -> Tensor:
         first, second = ops.split(self(codes), 2, axis=-1)
-        cyclic = np.array([bool(period) for period in self.periods])
+        cyclic = _cyclic(self.periods)
         scaled = ops.where(cyclic, ops.arctan2(second, first), first) if any(cyclic) else first
         return wrap(scaled * self.unit + self.origin, self.periods)
 
@@ -92,25 +94,20 @@ class CodeReadout(Interpolation):
 class Codebook(Interpolation):
     """From a value to its code."""
 
-    @classmethod
-    def fit(cls, codes: np.ndarray, values: np.ndarray, periods: Periods) -> Self:
-        points = _embed(values, periods, *_scales(values, periods), library=np)
-        return cls._between(points, codes, values, periods)
+    reads_codes = False
 
     def codes(self, values: Tensor) -> Tensor:
         return self(_embed(values, self.periods, self.origin, self.unit))
 
 
-def _scales(values: np.ndarray, periods: Periods) -> tuple[np.ndarray, np.ndarray]:
-    cyclic = np.array([bool(period) for period in periods])
-    origin = np.where(cyclic, 0, values.mean(axis=0))
-    return origin, extent(values, periods) / np.where(cyclic, 2 * np.pi, 2)
+def _cyclic(periods: Periods) -> np.ndarray:
+    return np.array([bool(period) for period in periods])
 
 
 def _embed(
     values: Tensor, periods: Periods, origin: Tensor, unit: Tensor, library: Any = ops
 ) -> Tensor:
     """Each column as a point in a plane: on a circle if it is cyclic, and else on a line."""
-    scaled, cyclic = (values - origin) / unit, np.array([bool(period) for period in periods])
+    scaled, cyclic = (values - origin) / unit, _cyclic(periods)
     first = library.where(cyclic, library.cos(scaled), scaled)
     return library.concatenate([first, library.where(cyclic, library.sin(scaled), 0.0)], axis=-1)

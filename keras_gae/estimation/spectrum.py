@@ -3,10 +3,10 @@
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_gae.backends import argmax
+from keras_gae.estimation.algebra import TINY, cross, power, solve
 from keras_gae.estimation.fitted import Fitted, Reading, wrap
 from keras_gae.tensors import Tensor
 
@@ -14,7 +14,6 @@ NEWTON_STEPS = 3
 USUAL_RESIDUALS = 8.0  # Up to this multiple, a residual is that of resampling, not white noise.
 TEMPERATURE = 4.0  # The components' errors are not independent, as their likelihood assumes.
 FAINT = 0.03  # Below this share of the usual information, a pair has nothing to measure.
-TINY = 1e-12
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -25,7 +24,7 @@ class SpectralReadout(Fitted):
     frequency ω. The weights w make this the log-likelihood of v, at the pair's own level of noise.
     """
 
-    mixing: Tensor  # (factors, 2 * components): real parts, then imaginary parts.
+    filters: Tensor  # (pixels, 2 * components): the mixtures' real parts, then imaginary parts.
     signal: Tensor  # (components,): variance, in units of that which white pixel noise gives.
     residual: Tensor  # (components,): the variance that does not turn as it should.
     floor: Tensor  # (components,): the same, raised or lowered to make the least error.
@@ -38,7 +37,10 @@ class SpectralReadout(Fitted):
         return self(self.components(autoencoder, x), self.components(autoencoder, y))
 
     def components(self, autoencoder: Any, images: Tensor) -> Tensor:
-        return ops.matmul(autoencoder.project(images), self.mixing)
+        if hasattr(self, "mixing"):  # Early files hold the mixtures' recipes, which are slower.
+            return ops.matmul(autoencoder.project(images), self.mixing)
+        pixels = ops.reshape(autoencoder._normalize(images)[0], (-1, self.filters.shape[0]))
+        return ops.matmul(pixels, self.filters)
 
     def weigh(self, a: Tensor, b: Tensor) -> Tensor:
         """Each component's weight. Whatever v is, only noise makes `|a|` and `|b|` differ."""
@@ -46,38 +48,40 @@ class SpectralReadout(Fitted):
         excess = excess - USUAL_RESIDUALS * self.residual
         trust = 1 / ops.square(self.residual + ops.mean(self.residual))
         level = ops.relu(ops.sum(excess * trust, axis=-1, keepdims=True) / ops.sum(trust))
-        noise = self.floor + level
+        return self._weights_at(self.floor + level)
+
+    def _weights_at(self, noise: Tensor) -> Tensor:
         return 2 * self.signal / (noise * (noise + 2 * self.signal))
 
-    def spectrum(self, a: Tensor, b: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The real and imaginary parts of `Σ w b · conj(a)`, for each frequency."""
-        (p, q), (r, s) = ops.split(a, 2, axis=-1), ops.split(b, 2, axis=-1)
-        inner, cross = weights * (p * r + q * s), weights * (p * s - q * r)
-        return ops.matmul(inner, self.pooling), ops.matmul(cross, self.pooling)
+    def speeds(self) -> Tensor:
+        """Each component's frequency: `(components, d)`."""
+        return ops.matmul(self.pooling, self.frequencies)
 
-    def phases(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def _phases(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The cosine and sine of the angle by which each value turns each frequency."""
         angles = ops.matmul(values, ops.transpose(self.frequencies))
         return ops.cos(angles), ops.sin(angles)
 
     def call(self, a: Tensor, b: Tensor) -> Reading:
         weights = self.weigh(a, b)
-        inner, cross = self.spectrum(a, b, weights)
-        waves = ops.transpose(ops.concatenate(self.phases(self.grid), axis=-1))
-        scores = ops.matmul(ops.concatenate([inner, cross], axis=-1), waves)
+        real, imaginary = (
+            ops.matmul(weights * z, self.pooling) for z in ops.split(cross(a, b), 2, 1)
+        )
+        waves = ops.transpose(ops.concatenate(self._phases(self.grid), axis=-1))
+        scores = ops.matmul(ops.concatenate([real, imaginary], axis=-1), waves)
         value = ops.take(self.grid, argmax(scores), axis=0)
 
-        strength = ops.sqrt(inner * inner + cross * cross + TINY)
+        strength = ops.sqrt(real * real + imaginary * imaginary + TINY)
         frequencies = ops.convert_to_tensor(self.frequencies)
         information = ops.einsum(
             "nf,fij->nij", strength, frequencies[:, None] * frequencies[..., None]
         )
         for _ in range(NEWTON_STEPS):
-            cos, sin = self.phases(value)
-            step = solve(information, ops.matmul(cross * cos - inner * sin, frequencies))
+            cos, sin = self._phases(value)
+            step = solve(information, ops.matmul(imaginary * cos - real * sin, frequencies))
             value = value + ops.minimum(ops.maximum(step, -self.tolerance), self.tolerance)
 
-        agreement = ops.sum(inner * cos + cross * sin, axis=-1)
+        agreement = ops.sum(real * cos + imaginary * sin, axis=-1)
         energy_a, energy_b = (ops.sum(weights * power(z), axis=-1) for z in (a, b))
         mismatch = ops.relu(1 - agreement * ops.rsqrt(energy_a * energy_b + TINY))
         certainty = self._share_near(value, scores) * self._texture(strength, weights)
@@ -95,20 +99,3 @@ class SpectralReadout(Fitted):
         usual = ops.sum(ops.matmul(weights * self.signal, self.pooling) * speeds, axis=-1)
         share = ops.sum(strength * speeds, axis=-1) / (FAINT * usual + TINY)
         return 1 - 1 / (1 + share * share)
-
-
-def power(z: Tensor) -> Tensor:
-    """The squared magnitudes of complex numbers that are laid out in halves."""
-    real, imaginary = ops.split(z, 2, axis=-1)
-    return real * real + imaginary * imaginary
-
-
-def solve(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """Solve positive semi-definite systems by elimination, which every runtime can do."""
-    size = vectors.shape[-1]
-    identity = np.eye(size, dtype="float32")
-    rows = ops.concatenate([matrices * (1 + 1e-4 * identity), vectors[..., None]], axis=-1)
-    for i in range(size):
-        pivot = rows[:, i : i + 1] / (rows[:, i : i + 1, i : i + 1] + TINY)
-        rows = ops.where(identity[:, i : i + 1] > 0, pivot, rows - rows[:, :, i : i + 1] * pivot)
-    return rows[..., -1]

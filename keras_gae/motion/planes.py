@@ -65,11 +65,11 @@ def centre(z: Tensor) -> tuple[Tensor, Tensor]:
     return width, height
 
 
-def inside(z: Tensor, right: Tensor, down: Tensor) -> Tensor:
-    """1 for positions within `z`, falling to 0 at its outermost pixels."""
+def inside(z: Tensor, right: Tensor, down: Tensor, margin: int = 0) -> Tensor:
+    """1 for positions within `z`, falling to 0 at `margin` pixels from its outermost ones."""
     across, along = centre(z)
-    margin = ops.minimum(across - ops.abs(right - across), along - ops.abs(down - along))
-    return ops.clip(margin, 0.0, 1.0)
+    depth = ops.minimum(across - ops.abs(right - across), along - ops.abs(down - along))
+    return ops.clip(depth - margin, 0.0, 1.0)
 
 
 def sample(images: Tensor, right: Tensor, down: Tensor) -> Tensor:

@@ -8,17 +8,16 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import backends
-from keras_gae.estimation import resampling
+from keras_gae.estimation import RotationEstimator, resampling
 from keras_gae.motion import planes, similarity
 from keras_gae.motion.base import FrameEstimator, own_filters, standard_frames
 from keras_gae.motion.phases import PhaseReader
 from keras_gae.tensors import Tensor
 
 SMALL = 48  # Images whose shorter side is no longer than this keep the coarse answer.
-SEARCH, MIDDLE = 40, 160  # The sides of two views of the central square.
-REACH = 12  # Of the search for the shift, in the first view's pixels.
-STEPS = 8, 6, 4  # On the two views, and on the image itself.
+SIDES = 40, 160  # Of two views of the central square: one to judge the fit, and one to begin it.
+STEPS = 6, 4  # On the second view, and on the image itself.
+MARGIN = 3  # Near its border, a view's detail holds that of whatever lay or was filled in beyond.
 SLIP = 0.3  # A position that still moves by more pixels than this counts for less.
 INERTIA = 0.02  # Evidence of no movement, so that a level that shows only noise changes little.
 ZOOM = 0.94  # The spacing of the grid on which x is compared.
@@ -27,12 +26,12 @@ MATCH = 0.4, 0.7  # The correlations below which a fit has failed, and above whi
 
 @keras.saving.register_keras_serializable(package="keras_gae")
 class RefinedRotation(FrameEstimator):
-    """Refines another estimator's angle on all the pixels, wherever the centre of the turn is.
+    """Refines a `RotationEstimator`'s angle on all the pixels, wherever the centre of the turn is.
 
     The confidence is the coarse one, lowered if the images do not match once the turn is undone.
 
     Args:
-        coarse: An estimator of degrees for images of any size, right to a few degrees.
+        coarse: The estimator whose turn and shift are the start.
         sliding: A grey `ConvolutionalGatedAutoencoder`, such as that of `image-motion`.
     """
 
@@ -40,7 +39,9 @@ class RefinedRotation(FrameEstimator):
     period = 360.0
     value_shape = ()
 
-    def __init__(self, coarse: Any, sliding: Any, **kwargs: Any) -> None:
+    def __init__(self, coarse: RotationEstimator, sliding: Any, **kwargs: Any) -> None:
+        if not isinstance(coarse, RotationEstimator):
+            raise TypeError(f"Expected a `RotationEstimator`. Received: {type(coarse).__name__}")
         super().__init__(**kwargs)
         self.coarse, self.sliding = coarse, own_filters(sliding)
         self._reader = PhaseReader(self.sliding)
@@ -54,33 +55,36 @@ class RefinedRotation(FrameEstimator):
         return self.coarse.code_for(values)
 
     def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        coarse, (_, height, width, *_) = self.coarse(inputs), ops.shape(inputs[0])
-
-        def refined() -> dict[str, Tensor]:
-            return self._refine(standard_frames(inputs), coarse["value"], coarse["confidence"])
-
+        start, confidence = self.coarse._judge(*inputs)
+        count, height, width, *_ = ops.shape(inputs[0])
         if isinstance(height, int) and isinstance(width, int):
-            return refined() if min(height, width) > SMALL else coarse
-        return ops.cond(ops.minimum(height, width) > SMALL, refined, lambda: coarse)
+            if min(height, width) <= SMALL:
+                return {"value": start[:, 0], "confidence": confidence}
+            value, sure = self._refine(standard_frames(inputs), start, STEPS)
+        else:  # tf2onnx converts no loop in a branch. Small images cost no steps on one pair.
+            large = ops.minimum(height, width) > SMALL
+            rows, steps = ops.where(large, count, 1), [ops.where(large, n, 0) for n in STEPS]
+            frames = standard_frames([z[:rows] for z in inputs])
+            value, sure = self._refine(frames, start[:rows], steps)
+            value, sure = ops.where(large, value, start[:, 0]), ops.where(large, sure, 1.0)
+        return {"value": value, "confidence": confidence * sure}
 
-    def _refine(self, frames: Tensor, degrees: Tensor, confidence: Tensor) -> dict[str, Tensor]:
+    def _refine(self, frames: Tensor, start: Tensor, steps: Sequence[Any]) -> tuple[Tensor, Tensor]:
+        """From the coarse `degrees, right, down` to finer degrees, and how sure their fit is."""
         side = ops.min(resampling.size_of(frames))
         span = side * ops.ones((1, 2))
-        views = [
-            resampling.view(frames, ops.zeros((1, 2)), span, size) for size in (SEARCH, MIDDLE)
-        ]
-        bands = [ops.split(planes.split_band(z)[0], 2) for z in (*views, frames)]
-        pixels = [side / SEARCH, side / MIDDLE, 1.0]
+        views = [resampling.view(frames, ops.zeros((1, 2)), span, size) for size in SIDES]
+        bands = (planes.split_band(z)[0] for z in (*views, frames))
+        (small_x, small_y), *levels = (ops.split(band, 2) for band in bands)
 
-        small_x, small_y = bands[0]
-        pose = _scaled(_search_shift(small_x, small_y, degrees), pixels[0])
-        for (x, y), pixel, steps in zip(bands, pixels, STEPS, strict=True):
-            pose = _scaled(self._align(x, y, _scaled(pose, 1 / pixel), steps), pixel)
+        radians = start[:, :1] * (math.pi / 180)
+        pose = ops.concatenate([ops.cos(radians) - 1, ops.sin(radians), start[:, 1:]], axis=1)
+        for (x, y), pixel, count in zip(levels, (side / SIDES[1], 1.0), steps, strict=True):
+            pose = _scaled(self._align(x, y, _scaled(pose, 1 / pixel), count), pixel)
 
-        match = _match(small_x, small_y, _scaled(pose, 1 / pixels[0])[:, None])[:, 0]
+        match = _match(small_x, small_y, _scaled(pose, SIDES[0] / side))
         sure = ops.clip((match - MATCH[0]) / (MATCH[1] - MATCH[0]), 0.0, 1.0)
-        value = ops.where(sure > 0, similarity.degrees(pose), degrees)
-        return {"value": value, "confidence": confidence * sure}
+        return ops.where(sure > 0, similarity.degrees(pose), start[:, 0]), sure
 
     def _align(self, x: Tensor, y: Tensor, pose: Tensor, steps: int) -> Tensor:
         """Improve a pose by Gauss-Newton steps."""
@@ -107,23 +111,12 @@ class RefinedRotation(FrameEstimator):
         return similarity.compose(back, ops.fori_loop(0, steps, step, pose))
 
 
-def _search_shift(x: Tensor, y: Tensor, degrees: Tensor) -> Tensor:
-    """The pose with this turn, and the shift at which the views match best."""
-    radians, zero = degrees * (math.pi / 180), ops.zeros_like(degrees)
-    turn = ops.stack([ops.cos(radians) - 1, ops.sin(radians), zero, zero], axis=-1)
-    steps = np.arange(-REACH, REACH + 1, 2, dtype="float32")
-    shifts = np.stack(np.meshgrid(0, 0, steps, steps), axis=-1).reshape(-1, 4).astype("float32")
-    best = backends.argmax(_match(x, y, turn[:, None] + shifts))
-    return turn + ops.take(shifts, best, axis=0)
-
-
-def _match(x: Tensor, y: Tensor, poses: Tensor) -> Tensor:
-    """The correlation of two views under each of `(n, count, 4)` poses, where they overlap."""
-    right, down = _targets(x, poses)
-    seen = planes.inside(y, right, down)
-    y = planes.sample(y, *(ops.reshape(z, (ops.shape(x)[0], -1, SEARCH)) for z in (right, down)))
-    a, b = ops.expand_dims(x, 1) * seen, ops.reshape(y, ops.shape(seen)) * seen
-    ab, aa, bb = (ops.sum(z, axis=(2, 3)) for z in (a * b, a * a, b * b))
+def _match(x: Tensor, y: Tensor, pose: Tensor) -> Tensor:
+    """The correlation of two views under a pose, where they overlap."""
+    targets = _targets(x, pose)
+    seen = planes.inside(x, *planes.positions(x), MARGIN) * planes.inside(y, *targets, MARGIN)
+    a, b = x * seen, planes.sample(y, *targets) * seen
+    ab, aa, bb = (ops.sum(z, axis=(1, 2)) for z in (a * b, a * a, b * b))
     return ab * ops.rsqrt(aa * bb + 1e-12)
 
 

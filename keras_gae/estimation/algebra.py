@@ -1,0 +1,53 @@
+"""Complex numbers in halves, real parts first, and small least-squares problems."""
+
+import numpy as np
+from keras import ops
+
+from keras_gae.tensors import Tensor
+
+TINY = 1e-12
+
+
+def power(z: Tensor) -> Tensor:
+    """The squared magnitudes."""
+    real, imaginary = ops.split(z, 2, axis=-1)
+    return real * real + imaginary * imaginary
+
+
+def cross(a: Tensor, b: Tensor) -> Tensor:
+    """`b · conj(a)`."""
+    (p, q), (r, s) = ops.split(a, 2, axis=-1), ops.split(b, 2, axis=-1)
+    return ops.concatenate([p * r + q * s, p * s - q * r], axis=-1)
+
+
+def turned_back(z: Tensor, radians: Tensor) -> Tensor:
+    """`z · exp(-i radians)`."""
+    return cross(ops.concatenate([ops.cos(radians), ops.sin(radians)], axis=-1), z)
+
+
+def turning(z: Tensor, speeds: Tensor) -> Tensor:
+    """`i · speeds · z`: how z changes as it turns."""
+    real, imaginary = ops.split(z, 2, axis=-1)
+    return ops.concatenate([-imaginary * speeds, real * speeds], axis=-1)
+
+
+def scaled(z: Tensor, weights: Tensor) -> Tensor:
+    """z times the roots of real weights, so that its sum of squares is the weighted one."""
+    return z * ops.concatenate(2 * [ops.sqrt(weights)], axis=-1)
+
+
+def normal_equations(slopes: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of the mixture of `(n, k, d)` slopes that comes nearest to an `(n, d)` residual."""
+    both = ops.matmul(ops.concatenate([slopes, residual[:, None]], 1), ops.swapaxes(slopes, 1, 2))
+    return both[:, :-1], both[:, -1]
+
+
+def solve(matrices: Tensor, vectors: Tensor) -> Tensor:
+    """Solve positive semi-definite systems by elimination, which every runtime can do."""
+    size = vectors.shape[-1]
+    identity = np.eye(size, dtype="float32")
+    rows = ops.concatenate([matrices * (1 + 1e-4 * identity), vectors[..., None]], axis=-1)
+    for i in range(size):
+        pivot = rows[:, i : i + 1] / (rows[:, i : i + 1, i : i + 1] + TINY)
+        rows = ops.where(identity[:, i : i + 1] > 0, pivot, rows - rows[:, :, i : i + 1] * pivot)
+    return rows[..., -1]
