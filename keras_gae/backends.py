@@ -13,6 +13,13 @@ def on_tensorflow() -> bool:
     return keras.backend.backend() == "tensorflow"
 
 
+def inside_xla() -> bool:
+    """Whether TensorFlow is tracing a function for XLA."""
+    import tensorflow as tf
+
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
 def argmax(z: Tensor) -> Tensor:
     """Along the last axis. Keras's own tests each sign bit, which LiteRT and ONNX cannot do."""
     if not on_tensorflow():

@@ -22,22 +22,35 @@ class Batched:
         self._layer, self._function = layer, function
         self._compiled: Callable[..., Any] | None = None
 
-    def __call__(self, *arrays: np.ndarray) -> Any:
+    def __call__(
+        self, *arrays: np.ndarray, finish: Callable[[np.ndarray], Any] = np.asarray
+    ) -> Any:
+        """The function's results for all rows. `finish` converts each batch of them in NumPy."""
         if self._compiled is None:
             self._compiled = backends.jit(self._layer, self._function)
         limit = min(MOST_ROWS, max(1, MOST_VALUES // max(array[0].size for array in arrays)))
-        results = []
-        for start in range(0, len(arrays[0]), limit):
-            count = min(limit, len(arrays[0]) - start)
-            size = min(limit, 4 ** (((count - 1).bit_length() + 1) // 2))
-            outputs = self._compiled(*(_batch(a[start : start + count], size) for a in arrays))
-            results.append([np.asarray(z)[:count] for z in keras.tree.flatten(outputs)])
-        joined = [np.concatenate(parts) for parts in zip(*results, strict=True)]
-        return keras.tree.pack_sequence_as(outputs, joined)
+        total = len(arrays[0])
+        results: list[np.ndarray] = []
+        for start in range(0, total, limit):
+            count = min(limit, total - start)
+            rows, size = slice(start, start + count), min(limit, _power_of_four(count))
+            outputs = self._compiled(*(_batch(array[rows], size) for array in arrays))
+            parts = [finish(np.asarray(z)[:count]) for z in keras.tree.flatten(outputs)]
+            results = results or [np.empty((total, *z.shape[1:]), z.dtype) for z in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[rows] = part
+        return keras.tree.pack_sequence_as(outputs, results)
+
+
+def _power_of_four(least: int) -> int:
+    return 4 ** (((least - 1).bit_length() + 1) // 2)
 
 
 def _batch(rows: np.ndarray, size: int) -> np.ndarray:
     """Pad to `size` rows, in one of two dtypes: each further one would compile again."""
-    batch = np.zeros((size, *rows.shape[1:]), "uint8" if rows.dtype == "uint8" else "float32")
+    dtype = "uint8" if rows.dtype == "uint8" else "float32"
+    if len(rows) == size:
+        return np.asarray(rows, dtype)
+    batch = np.zeros((size, *rows.shape[1:]), dtype)
     batch[: len(rows)] = rows
     return batch

@@ -30,6 +30,8 @@ class CIR:
             with the neighbour's code with probability λ, which is the same in expectation.
         pool_size: Search among at least this many pairs. A smaller batch is filled up with the
             latest pairs of the same epoch.
+        pull: Our addition: this times λ times the distance between the two codes joins the loss.
+            It removes content from a code even where the decoder would ignore it.
 
     Example:
         >>> from keras_gae import Ramp
@@ -40,6 +42,7 @@ class CIR:
     k: int | Ramp = NARROWING_K
     exact: bool = False
     pool_size: int = 250
+    pull: float = 0.0
 
     def __post_init__(self) -> None:
         weight, k = as_ramp(self.weight), as_ramp(self.k)
@@ -47,6 +50,8 @@ class CIR:
             raise ValueError(f"`weight` must lie in [0, 1]. Received: weight={self.weight}")
         if min(k.initial, k.final) < 1:
             raise ValueError(f"`k` must be at least 1. Received: k={self.k}")
+        if not self.pull >= 0:
+            raise ValueError(f"`pull` must not be negative. Received: pull={self.pull}")
 
     @property
     def most_neighbours(self) -> int:

@@ -1,4 +1,4 @@
-"""Matrix products in bfloat16, for training, where the machine is faster at them."""
+"""Matrix products for training, in the forms that XLA is fastest at on a CPU."""
 
 import functools
 from pathlib import Path
@@ -14,7 +14,8 @@ from keras_gae.tensors import Tensor
 def bfloat16_pays() -> bool:
     """True for TensorFlow on a CPU with bfloat16 instructions.
 
-    Other CPUs emulate them slowly, and a GPU already multiplies in a short format of its own.
+    Other CPUs emulate them slowly, JAX gains nothing from them, and a GPU already multiplies in a
+    short format of its own.
     """
     if not backends.on_tensorflow():
         return False
@@ -25,32 +26,34 @@ def bfloat16_pays() -> bool:
     return on_cpu and features.exists() and "avx512_bf16" in features.read_text()
 
 
-def matmul(a: Tensor, b: Tensor, short: bool, transpose_b: bool = False) -> Tensor:
-    """`a @ b` or `a @ bᵀ`. With `short`, it and its gradients use bfloat16 where that pays."""
+def matmul(
+    a: Tensor, b: Tensor, training: bool, transpose_b: bool = False, exact: bool = False
+) -> Tensor:
+    """`a @ b` or `a @ bᵀ`. In training, unless `exact`, it uses bfloat16 where that pays."""
     plain = len(a.shape) == 2 and keras.backend.standardize_dtype(a.dtype) == "float32"
-    if not (short and plain and bfloat16_pays()):
+    if not (training and plain and bfloat16_pays() and backends.inside_xla()):
         return ops.matmul(a, ops.transpose(b) if transpose_b else b)
+    import tensorflow as tf
 
-    @ops.custom_gradient
+    dtype = "float32" if exact else "bfloat16"
+    # Summing straight into float32 is faster than rounding the result. Only XLA can do it.
+    times = functools.partial(tf.matmul, output_type=tf.float32)
+
+    @tf.custom_gradient
     def product(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-        a, b = ops.cast(a, "bfloat16"), ops.cast(b, "bfloat16")
+        a, b = ops.cast(a, dtype), ops.cast(b, dtype)
 
         def gradients(upstream: Tensor) -> tuple[Tensor, Tensor]:
-            g = ops.cast(upstream, "bfloat16")
-            if transpose_b:
-                return _times(g, b), _times(_transposed(g), a)
-            return _times(g, _transposed(b)), _times(_transposed(a), g)
+            g = ops.cast(upstream, dtype)
+            left, right = (g, a) if transpose_b else (a, g)
+            return times(g, b, transpose_b=not transpose_b), times(_transposed(left), right)
 
-        return _times(a, _transposed(b) if transpose_b else b), gradients
+        return times(a, b, transpose_b=transpose_b), gradients
 
     return product(a, ops.reshape(b, b.shape))  # The value of a variable, not the variable.
 
 
-def _times(a: Tensor, b: Tensor) -> Tensor:
-    return ops.cast(ops.matmul(a, b), "float32")
-
-
 def _transposed(matrix: Tensor) -> Tensor:
-    """Transposed in memory. XLA would fold a plain transpose into a float32 product."""
+    """Transposed in memory. XLA would fold a plain transpose into a product, and slow it down."""
     half = matrix.shape[1] // 2
     return ops.concatenate([ops.transpose(matrix[:, :half]), ops.transpose(matrix[:, half:])])

@@ -9,7 +9,7 @@ import keras
 from keras_gae import serving
 from keras_gae.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class SavedSafely(keras.Model):

@@ -70,6 +70,16 @@ def test_the_exact_form_is_equation_10_and_the_sampled_form_its_expectation():
     assert abs(np.mean(losses) - loss) < 3.5 * standard_error < loss - np.mean(weights * own)
 
 
+def test_the_pull_adds_the_distance_to_the_neighbours_code():
+    (x, y), weights = images(12), np.arange(12, dtype="float32")
+    plain, pulled = (paper_gae(cir=CIR(0.4, k=1, pool_size=2, pull=pull)) for pull in (0, 3))
+    pulled.set_weights(plain.get_weights())
+    codes = LattnerGrachten(plain).codes(x, y)
+    distances = np.linalg.norm(codes - codes[ranked(codes)[:, 0]], axis=1)
+    added = loss_of(pulled, x, y, weights) - loss_of(plain, x, y, weights)
+    assert added == pytest.approx(3 * 0.4 * np.mean(weights * distances), rel=1e-3)
+
+
 def test_a_small_batch_finds_neighbours_in_earlier_batches():
     model = paper_gae(cir=CIR(1.0, k=1, pool_size=12), directions="both")
     paper, (x, y) = LattnerGrachten(model), images(12)

@@ -46,8 +46,9 @@ def test_lattner_grachten_equations(pool):
     assert loss_of(model, x, y) == pytest.approx(errors.mean(), rel=0.02)
 
 
-def test_droniou_sigaud_equations():
-    model = TiedGatedAutoencoder.droniou_sigaud((5,), 6, 3)
+@pytest.mark.parametrize("read", [3, 2])
+def test_droniou_sigaud_equations(read):
+    model = TiedGatedAutoencoder.droniou_sigaud((5,), 6, 3, code_factors=2 * read)
     rng = np.random.default_rng(0)
     for weight in model.trainable_weights:
         weight.assign(rng.normal(size=weight.shape).astype("float32"))
@@ -55,7 +56,7 @@ def test_droniou_sigaud_equations():
     u, output_bias = weights_of(model.factor).values()
     w1, w2, bias = weights_of(model.mapping).values()
     f = as_complex(y @ u) * np.conj(as_complex(x @ u))
-    m = np.logaddexp(0, as_real(f) @ w1 + bias)
+    m = np.logaddexp(0, as_real(f[:, :read]) @ w1 + bias)
     r = as_real(as_complex(m @ w2) * as_complex(x @ u)) @ u.T + output_bias
     np.testing.assert_allclose(model.encode(x, y), m, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(model.transform(x, m), r, rtol=1e-3, atol=1e-3)
@@ -75,6 +76,20 @@ def test_directions_mask_and_weights_enter_the_loss():
         errors = np.mean(mask.ravel() * np.square(residuals), axis=2)
         expected = np.mean(weights * (rows[0] * errors[0] + rows[1] * errors[1]))
         assert loss_of(model, x, y, weights) == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize("code_factors", [8, 4])
+def test_the_tied_model_decodes_each_pair_one_way_and_in_the_next_step_the_other(code_factors):
+    (x, y), weights = images(5), np.arange(5, dtype="float32")
+    plain = {"cir": None, "masking": 0.0, "filter_initializer": "lecun_normal"}
+    model = TiedGatedAutoencoder(SHAPE, 8, 3, code_factors=code_factors, **plain)
+    losses = []
+    for step in range(2):
+        model.clock.step.assign(step)
+        losses.append(loss_of(model, x, y, weights))
+    assert losses[0] != losses[1]
+    both_ways = np.mean(weights * model.reconstruction_error(x, y))
+    assert np.mean(losses) == pytest.approx(both_ways, rel=1e-4)
 
 
 def test_penalties_enter_the_loss():
@@ -185,6 +200,9 @@ X, Y = images().astype("float32")
         (lambda m: GatedAutoencoder(SHAPE, loss_mask=np.ones(3)), "loss_mask"),
         (lambda m: CIR(weight=Ramp(0, 2)), "weight"),
         (lambda m: CIR(k=0), "k=0"),
+        (lambda m: CIR(pull=-1), "pull=-1"),
+        (lambda m: TiedGatedAutoencoder(SHAPE, 8, code_factors=10), "code_factors=10"),
+        (lambda m: TiedGatedAutoencoder(SHAPE, 8, code_factors=4, tie_mapping=True), "4 factors"),
     ],
 )
 def test_bad_input_is_named_before_any_training(tied, call, message):

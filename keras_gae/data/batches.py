@@ -1,6 +1,7 @@
 """Seeded, shuffled batches of arrays: a `PyDataset`, and the same batches through tf.data."""
 
 import importlib.util
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,6 +9,8 @@ import keras
 import numpy as np
 
 from keras_gae.images import as_pixels
+
+BLOCK_BYTES = 2**20  # Each call from tf.data into Python costs as much as a small training step.
 
 
 class Batches(keras.utils.PyDataset):
@@ -54,12 +57,20 @@ class Batches(keras.utils.PyDataset):
             return self
         import tensorflow as tf
 
-        size = None if self.count % self.batch_size else self.batch_size
+        example = self[0]
         signature = keras.tree.map_structure(
-            lambda array: tf.TensorSpec((size, *array.shape[1:]), array.dtype), self[0]
+            lambda array: tf.TensorSpec((None, *array.shape[1:]), array.dtype), example
         )
-        dataset = tf.data.Dataset.from_generator(self.__iter__, output_signature=signature)
-        return dataset.apply(tf.data.experimental.assert_cardinality(len(self))).prefetch(8)
+        together = max(1, BLOCK_BYTES // sum(z.nbytes for z in keras.tree.flatten(example)))
+
+        def blocks() -> Iterator[Any]:
+            batches = iter(self)
+            while block := list(itertools.islice(batches, together)):
+                yield keras.tree.map_structure(lambda *parts: np.concatenate(parts), *block)
+
+        dataset = tf.data.Dataset.from_generator(blocks, output_signature=signature).prefetch(2)
+        dataset = dataset.rebatch(self.batch_size, drop_remainder=not self.count % self.batch_size)
+        return dataset.apply(tf.data.experimental.assert_cardinality(len(self)))
 
 
 def image_array(images: Any) -> np.ndarray:

@@ -15,7 +15,8 @@ class GatedFactor(ReversibleLayer):
     """The filter banks: `[x, y] → [Ux, Vy]`, and in reverse `[a, b] → [Uᵀa, Vᵀb]`.
 
     Inputs are `(n, ...)` of any shape, which the way back restores. A single tensor in place of
-    the list goes through one bank: `bank=0` is U and `bank=1` is V.
+    the list goes through one bank: `bank=0` is U and `bank=1` is V. With `leading=n`, only the
+    first n filters of each half of a bank respond.
 
     Args:
         factors: Filters in each bank.
@@ -52,25 +53,37 @@ class GatedFactor(ReversibleLayer):
             self.biases = [self.add_weight((pixels,), "zeros", name=f"bias_{n}") for n in names]
 
     def call(
-        self, inputs: Any, reverse: bool = False, bank: int = 0, training: bool = False
+        self,
+        inputs: Any,
+        reverse: bool = False,
+        bank: int = 0,
+        leading: int | None = None,
+        training: bool = False,
     ) -> Any:
-        through = self._reconstruct if reverse else self._project
+        def through(z: Tensor, bank: int) -> Tensor:
+            bank = 0 if self.tied else bank
+            if reverse:
+                return self._reconstruct(z, bank, training)
+            kernel = self.kernels[bank]
+            if leading is not None:
+                halves = ops.split(kernel, 2, axis=1)
+                kernel = ops.concatenate([half[:, :leading] for half in halves], axis=1)
+            return self._project(ops.cast(z, self.compute_dtype), kernel, training)
+
         if isinstance(inputs, list | tuple):
             x, y = inputs
-            return [through(x, 0, training), through(y, -1, training)]
-        return through(inputs, 0 if self.tied else bank, training)
+            return [through(x, 0), through(y, 1)]
+        return through(inputs, bank)
 
-    def _project(self, images: Tensor, bank: int, training: bool) -> Tensor:
-        kernel = self.kernels[bank]
+    def _project(self, images: Tensor, kernel: Tensor, training: bool) -> Tensor:
         if math.prod(images.shape[1:]) != kernel.shape[0]:
             raise ValueError(
                 f"The layer was built for {self.image_shape}. Received: shape={images.shape}"
             )
-        pixels = ops.reshape(ops.cast(images, self.compute_dtype), (-1, kernel.shape[0]))
-        return precision.matmul(pixels, kernel, short=training)
+        return precision.matmul(ops.reshape(images, (-1, kernel.shape[0])), kernel, training)
 
     def _reconstruct(self, factors: Tensor, bank: int, training: bool) -> Tensor:
-        pixels = precision.matmul(factors, self.kernels[bank], short=training, transpose_b=True)
+        pixels = precision.matmul(factors, self.kernels[bank], training, transpose_b=True)
         if self.use_bias:
             pixels = pixels + self.biases[bank]
         return ops.reshape(pixels, (-1, *self.image_shape))

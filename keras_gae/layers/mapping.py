@@ -27,6 +27,7 @@ class Mapping(ReversibleLayer):
         hidden_units: Widths of GELU layers between factors and code, mirrored on the way back.
         tied: Use the same weights both ways, W₂ = W₁.
         use_bias: Give the code and the hidden layers a bias. The gates have none.
+        gates: Width of what the way back gives. Only if untied may it differ from the input's.
         **kwargs: `kernel_initializer`, `kernel_regularizer` and `kernel_constraint` for each
             weight matrix, and the arguments of any layer.
 
@@ -46,6 +47,7 @@ class Mapping(ReversibleLayer):
         hidden_units: Sequence[int] = (),
         tied: bool = True,
         use_bias: bool = False,
+        gates: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(tied=tied, use_bias=use_bias, **kwargs)
@@ -53,12 +55,19 @@ class Mapping(ReversibleLayer):
         for units in hidden_units:
             check_positive(hidden_units=units)
         self.mappings, self.hidden_units = int(mappings), tuple(map(int, hidden_units))
+        self.gates = gates
         self.activation = _to_sphere if activation == SPHERE else keras.activations.get(activation)
 
     def build(self, input_shape: Any) -> None:
         widths = [input_shape[-1], *self.hidden_units, self.mappings]
+        back = [*widths[:0:-1], self.gates or widths[0]]
+        if self.tied and back[-1] != widths[0]:
+            raise ValueError(
+                "A tied mapping gives back as many gates as it reads factors. "
+                f"Received: {widths[0]} factors, {self.gates} gates"
+            )
         self.kernels = self._add_kernels(widths, "kernel")
-        self.reverse_kernels = [] if self.tied else self._add_kernels(widths[::-1], "reverse")
+        self.reverse_kernels = [] if self.tied else self._add_kernels(back, "reverse")
         self.biases = self._add_biases(widths[1:], "bias")
         self.reverse_biases = self._add_biases(self.hidden_units[::-1], "reverse_bias")
 
@@ -80,7 +89,7 @@ class Mapping(ReversibleLayer):
         for i, kernel in enumerate(kernels):
             z = ops.gelu(z, approximate=True) if i else z
             # Neighbours differ in a code's last digits, so it is made and read in full precision.
-            z = precision.matmul(z, kernel, training and i != beside_code, reverse and self.tied)
+            z = precision.matmul(z, kernel, training, reverse and self.tied, i == beside_code)
             if i < len(biases):
                 z = z + biases[i]
         return z if reverse else self.activation(z)
@@ -91,6 +100,7 @@ class Mapping(ReversibleLayer):
             "mappings": self.mappings,
             "activation": SPHERE if on_sphere else keras.activations.serialize(self.activation),
             "hidden_units": self.hidden_units,
+            "gates": self.gates,
         }
 
 

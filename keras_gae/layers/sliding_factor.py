@@ -47,25 +47,16 @@ class SlidingFactor(GatedFactor):
             raise ValueError(f"Expected (n, height, width[, channels]). Received: shape={shape}")
         super().build((None, self.size, self.size, *shape[3:]))
 
-    def call(
-        self, inputs: Any, reverse: bool = False, bank: int = 0, training: bool = False
-    ) -> Any:
-        through = self._add_patches if reverse else self._read_patches
-        if not isinstance(inputs, list | tuple):
-            return through(inputs, 0 if self.tied else bank)
-        x, y = inputs
-        return [through(x, 0), through(y, -1)]
+    def _as_patches(self, kernel: Tensor) -> Tensor:
+        return ops.reshape(kernel, (self.size, self.size, -1, kernel.shape[1]))
 
-    def _kernel(self, bank: int) -> Tensor:
-        return ops.reshape(self.kernels[bank], (self.size, self.size, -1, self.factors))
-
-    def _read_patches(self, images: Tensor, bank: int) -> Tensor:
-        images = whole_cells(ops.cast(images, self.compute_dtype), self.stride)
+    def _project(self, images: Tensor, kernel: Tensor, training: bool) -> Tensor:
+        images = whole_cells(images, self.stride)
         images = images if len(images.shape) == 4 else ops.expand_dims(images, -1)
-        return ops.conv(images, self._kernel(bank), self.stride, "same", "channels_last")
+        return ops.conv(images, self._as_patches(kernel), self.stride, "same", "channels_last")
 
-    def _add_patches(self, factors: Tensor, bank: int) -> Tensor:
-        kernel = self._kernel(bank)
+    def _reconstruct(self, factors: Tensor, bank: int, training: bool) -> Tensor:
+        kernel = self._as_patches(self.kernels[bank])
         if self.use_bias:  # A bias is the filter of one more factor, which is always 1.
             bias = ops.reshape(self.biases[bank], (*kernel.shape[:-1], 1))
             kernel = ops.concatenate([kernel, bias], axis=-1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -16,6 +16,17 @@ from keras_gae.schedules import as_ramp
 from keras_gae.tensors import Tensor
 
 MASK_X, MASK_Y, NEIGHBOUR, SWAP = range(4)  # Each use of random numbers has a stream of its own.
+ALL = slice(None)
+
+
+class Batch(NamedTuple):
+    """What a step has made of its pairs. Each list holds x's tensor, then y's."""
+
+    inputs: list[Tensor]  # Normalised and masked.
+    factors: list[Tensor]  # Those of the inputs from which the code is read.
+    targets: list[Tensor]  # Normalised.
+    weights: Tensor
+    training: bool
 
 
 class GatedModel(GatedNetwork, PairTrainer):
@@ -80,17 +91,14 @@ class GatedModel(GatedNetwork, PairTrainer):
         inputs = targets[:2]
         if training:
             inputs = [self._mask(targets[0], rows, MASK_X), self._mask(targets[1], rows, MASK_Y)]
-        factors = self.factor(inputs, training=training)
+        factors = self._read(inputs, training)
         products = self._relate(*factors)
+        batch = Batch(inputs, factors, targets, weights, training)
         if training and self.options.cir:
-            names = name_pairs(*targets[:2]) * ops.sign(weights)
-            codes, shares = self._swap_codes(self.options.cir, products, names)
+            codes, errors = self._crossed_errors(self.options.cir, products, batch)
         else:
             codes = self.mapping(products, training=training)
-            shares = [(1.0, codes)]
-        errors = sum(
-            s * self._pair_errors(m, factors, targets, weights, training) for s, m in shares
-        )
+            errors = self._pair_errors(codes, batch)
         # With its own code: a neighbour's is a little off, which would add up and teach it to blur.
         frame, later = targets[1], targets[2:]
         for target in later:
@@ -119,10 +127,9 @@ class GatedModel(GatedNetwork, PairTrainer):
         """The rows among which CIR looks for neighbours, if not all of them."""
         return None
 
-    def _swap_codes(
-        self, cir: CIR, products: Tensor, names: Tensor
-    ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-        """The pairs' own codes, and the codes to decode with, each with its share of the loss."""
+    def _crossed_errors(self, cir: CIR, products: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The pairs' own codes, and the batch's summed loss under CIR."""
+        names = name_pairs(*batch.targets[:2]) * ops.sign(batch.weights)
         *leading, width = ops.shape(products)  # Several leading axes, where the filters slide.
         places = ops.cast(ops.arange(math.prod(leading[1:])), "float32")
         names = ops.reshape(names[:, None] + ops.sign(names)[:, None] * places, (-1,))
@@ -133,39 +140,43 @@ class GatedModel(GatedNetwork, PairTrainer):
         weight, k = cir.at(self.clock.progress)
         key, among = self.clock.key(NEIGHBOUR), self._candidates(codes)
         neighbours = cir.neighbours(codes, names, rows, k, key, among)
-
-        def codes_of(chosen: Tensor) -> Tensor:
-            return ops.reshape(ops.take(codes, chosen, axis=0), (*leading, self.mappings))
-
-        own = codes_of(rows)
+        own, other = (
+            ops.reshape(ops.take(codes, chosen, axis=0), (*leading, self.mappings))
+            for chosen in (rows, neighbours)
+        )
         if cir.exact:
-            return own, [(1 - weight, own), (weight, codes_of(neighbours))]
-        swapped = randomness.uniform(self.clock.key(SWAP), rows) < weight
-        return own, [(1.0, codes_of(ops.where(swapped, neighbours, rows)))]
+            errors = (1 - weight) * self._pair_errors(own, batch)
+            errors += weight * self._pair_errors(other, batch)
+        else:
+            swapped = randomness.uniform(self.clock.key(SWAP), rows) < weight
+            swapped = ops.reshape(swapped, (*leading, 1))
+            errors = self._pair_errors(ops.where(swapped, other, own), batch)
+        if cir.pull:
+            gaps = ops.sqrt(ops.sum(ops.square(own - other), axis=-1, keepdims=True) + 1e-8)
+            gaps = ops.mean(gaps, images.pixel_axes(gaps))
+            errors += cir.pull * weight * ops.sum(batch.weights * gaps)
+        return own, errors
 
-    def _pair_errors(
-        self,
-        codes: Tensor,
-        factors: Sequence[Tensor],
-        targets: Sequence[Tensor],
-        weights: Tensor,
-        training: bool,
-    ) -> Tensor:
+    def _pair_errors(self, codes: Tensor, batch: Batch) -> Tensor:
         """The weighted sum of the batch's squared errors."""
-        gates = self.mapping(codes, reverse=True, training=training)
+        gates = self.mapping(codes, reverse=True, training=batch.training)
+        if self.options.directions == "alternate" and batch.training:
+            return self._alternate(gates, batch)
+        ways = [False] if self.options.directions == "forward" else [False, True]
+        return sum(self._one_way(gates, batch, inverse) for inverse in ways)
 
-        def error(rows: slice, inverse: bool) -> Tensor:
-            source, target = (factors[1], targets[0]) if inverse else (factors[0], targets[1])
-            image = self._reconstruct(source[rows], gates[rows], inverse, training)
-            return self._sum_of_squares(image - target[rows], weights[rows])
+    def _alternate(self, gates: Tensor, batch: Batch) -> Tensor:
+        """Twice the error of y in the even pairs and of x in the odd ones."""
+        odd = backends.minimum(ops.shape(gates)[0] - 1, 1)  # A lone pair goes both ways.
+        forward = self._one_way(gates, batch, False, slice(0, None, 2))
+        backward = self._one_way(gates, batch, True, slice(odd, None, 2))
+        return (forward + backward) * ops.cast(1 + odd, "float32")
 
-        if self.options.directions == "forward":
-            return error(slice(None), inverse=False)
-        if self.options.directions == "alternate" and training:
-            odd = backends.minimum(ops.shape(weights)[0] - 1, 1)  # A lone pair goes both ways.
-            both = error(slice(0, None, 2), False) + error(slice(odd, None, 2), True)
-            return both * ops.cast(1 + odd, "float32")
-        return error(slice(None), inverse=False) + error(slice(None), inverse=True)
+    def _one_way(self, gates: Tensor, batch: Batch, inverse: bool, rows: slice = ALL) -> Tensor:
+        view, read = batch.inputs[inverse][rows], batch.factors[inverse][rows]
+        factors = self._widen(view, read, batch.training)
+        image = self._reconstruct(factors, gates[rows], inverse, batch.training)
+        return self._sum_of_squares(image - batch.targets[not inverse][rows], batch.weights[rows])
 
     def _sum_of_squares(self, residual: Tensor, weights: Tensor) -> Tensor:
         weighted = self._pixel_weights * images.per_row(weights, residual)

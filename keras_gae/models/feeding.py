@@ -1,7 +1,6 @@
 """Every form of input that `fit` takes, brought to one."""
 
 import itertools
-import sys
 import types
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae.checks import is_dataset
 from keras_gae.images import Shape, as_array, as_images, check_counts, check_shape
 from keras_gae.rendering import render
 from keras_gae.tensors import Tensor
@@ -125,10 +125,6 @@ def _is_array(x: Any) -> bool:
     return hasattr(x, "shape")
 
 
-def _is_dataset(x: Any) -> bool:
-    return "tensorflow" in sys.modules and hasattr(x, "element_spec")
-
-
 def _is_stream(x: Any) -> bool:
     if isinstance(x, list | tuple):
         return not x or isinstance(x[0], dict | tuple)
@@ -139,9 +135,9 @@ def _as_stream(batches: Any, repeat: bool) -> Any:
     count = batch_count(batches)
     if count == 0:
         raise ValueError("The input is empty: it holds no data.")
-    if repeat and count is None and _is_dataset(batches) and hasattr(batches, "repeat"):
+    if repeat and count is None and is_dataset(batches) and hasattr(batches, "repeat"):
         return batches.repeat()
-    if _is_dataset(batches) or isinstance(batches, keras.utils.PyDataset):
+    if is_dataset(batches) or isinstance(batches, keras.utils.PyDataset):
         return batches
     if isinstance(batches, Sequence):
         return _Listed(batches)
@@ -150,7 +146,7 @@ def _as_stream(batches: Any, repeat: bool) -> Any:
 
 def batch_count(batches: Any) -> int | None:
     """The length of a stream of batches, if it says."""
-    if _is_dataset(batches):
+    if is_dataset(batches):
         count = int(batches.cardinality()) if callable(batches.cardinality) else -1
         return count if count >= 0 else None
     if isinstance(batches, keras.utils.PyDataset):

@@ -29,7 +29,12 @@ class GatedNetwork(SavedSafely):
     tied: ClassVar[bool]
 
     def __init__(
-        self, image_shape: Sequence[int], factors: int, mappings: int, **kwargs: Any
+        self,
+        image_shape: Sequence[int],
+        factors: int,
+        mappings: int,
+        gates: int | None = None,
+        **kwargs: Any,
     ) -> None:
         chosen = {name: kwargs.pop(name) for name in vars(self.recipe) if name in kwargs}
         super().__init__(dtype="float32", **kwargs)  # Whatever the global policy.
@@ -58,6 +63,7 @@ class GatedNetwork(SavedSafely):
             options.hidden_units,
             tied=options.tie_mapping,
             use_bias=options.use_bias,
+            gates=gates,
             kernel_initializer=options.mapping_initializer,
             kernel_regularizer=options.mapping_regularizer,
             kernel_constraint=options.mapping_constraint,
@@ -72,6 +78,14 @@ class GatedNetwork(SavedSafely):
 
     def _make_factor(self, factors: int, **kwargs: Any) -> GatedFactor:
         return GatedFactor(factors, **kwargs)
+
+    def _read(self, views: list[Tensor], training: bool = False) -> list[Tensor]:
+        """Those factors of two images from which the code is read."""
+        return self.factor(views, training=training)
+
+    def _widen(self, view: Tensor, read: Tensor, training: bool) -> Tensor:
+        """All the factors of an image, given what `_read` gave."""
+        return read
 
     def _relate(self, fx: Tensor, fy: Tensor) -> Tensor:
         """The products of two images' factors, from which the code is read."""
@@ -100,7 +114,7 @@ class GatedNetwork(SavedSafely):
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         x, y, *_ = inputs  # Later frames are for the loss alone.
         images.check_counts(x=x, y=y)
-        fx, fy = self.factor([self._normalize(x)[0], self._normalize(y)[0]])
+        fx, fy = self._read([self._normalize(x)[0], self._normalize(y)[0]])
         return self.mapping(self._relate(fx, fy))
 
     def project(self, x: Tensor, bank: int = 0) -> Tensor:
@@ -139,8 +153,8 @@ class GatedNetwork(SavedSafely):
         The result has the shape, range and dtype of `x`.
         """
         (x,) = images.as_images(self.image_shape, x=x)
-        y = (self._undo if inverse else self._decode)(x, self._as_codes(codes, x))
-        return images.cast_like(y, x)
+        decode, codes = self._undo if inverse else self._decode, self._as_codes(codes, x)
+        return decode(x, codes, finish=lambda y: images.cast_like(y, x[: len(y)]))
 
     def analogy(self, a: Any, b: Any, c: Any) -> np.ndarray:
         """`a` is to `b` as `c` is to the result. Give one pair for each `c`, or one for all."""
