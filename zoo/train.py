@@ -19,7 +19,7 @@ from keras_gae.optimizers import CosineAdam
 
 # Stated in full, so that a change of the package's defaults leaves these models as they are.
 OPTIONS = {
-    "cir": CIR(Ramp(0, 0.9, 0.2, 0.7), k=Ramp(2, 1, 0.2, 0.7), exact=False, pool_size=250),
+    "cir": CIR(Ramp(0, 0.9, 0.2, 0.7), k=Ramp(2, 1, 0.2, 0.7), exact=False, pool_size=250, pull=0),
     "masking": Ramp(0.2, 0, 0.3, 0.8),
     "rescale_masked": True,
     "directions": "alternate",
@@ -37,8 +37,8 @@ ANY_SIZE = {"reliability": 1, "plain_background": False}
 
 
 def tied(side, factors):
-    shape = side, side
-    return keras_gae.TiedGatedAutoencoder(shape, factors, 32, hidden_units=(128,), **OPTIONS)
+    sizes = {"factors": factors, "code_factors": factors, "mappings": 32, "hidden_units": (128,)}
+    return keras_gae.TiedGatedAutoencoder((side, side), **sizes, **OPTIONS)
 
 
 def trained(model, images, transform, seed, epochs, batch_size, rate=0.006, shrink=0.1):

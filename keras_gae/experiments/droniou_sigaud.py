@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from keras_gae.experiments.dots import ANGLES
 from keras_gae.experiments.markdown import NOT_RUN, Results, claims, picture, table
-from keras_gae.experiments.recipes import ALL_SIZES, FACTOR_COUNTS
+from keras_gae.experiments.recipes import FACTOR_COUNTS
 
 MODELS = {"tied": "tied", "cga": "CGA", "softplus": "CGA-softplus"}
 IN_ORDER = "; tied / CGA / CGA-softplus"
@@ -126,7 +126,7 @@ def _in_use(codes: np.ndarray) -> np.ndarray:
 
 def _sizes(results: Results, folder: Path) -> Iterator[str]:
     def curves(model: str, kind: str = "masked") -> dict[int, list[float]]:
-        runs = {f: _run(results, "mixed", model, f, 100) for f in FACTOR_COUNTS[model]}
+        runs = {f: _run(results, "mixed", model, f, 100) for f in FACTOR_COUNTS}
         return {factors: run["curves"][kind] for factors, run in runs.items()}
 
     def errors(model: str, kind: str = "masked") -> dict[int, float]:
@@ -147,7 +147,7 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
     equal = [tied[2 * f] / cga[f] for f in (50, 100, 200, 400)]
     clean = [errors("tied", "clean")[f] / errors("cga", "clean")[f] for f in (700, 800)]
     speed = [epochs_to(tied[700], "tied"), epochs_to(cga[700], "tied"), epochs_to(cga[700], "cga")]
-    slopes = [100 * (tied[a] - tied[b]) / (b - a) for a, b in pairwise(ALL_SIZES[2:])]
+    slopes = [100 * (tied[a] - tied[b]) / (b - a) for a, b in pairwise(FACTOR_COUNTS[2:])]
     worse = [e[800] / min(e.values()) for e in (tied, cga)]
     effects = [effect_of_mappings(model) for model in ("tied", "cga")]
     paired = _run(results, "mixed-tied-700-100")["measured"]["paired"]
@@ -201,18 +201,21 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
     yield "Test error with 100 mapping units, on inputs masked as in training / on clean inputs:"
     yield table(
         ["Factors", *MODELS.values()],
-        [[f, *([errors(m).get(f), errors(m, "clean").get(f)] for m in MODELS)] for f in ALL_SIZES],
+        [
+            [f, *([errors(m).get(f), errors(m, "clean").get(f)] for m in MODELS)]
+            for f in FACTOR_COUNTS
+        ],
     )
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     course, by_factors, by_weights = figure.subplots(1, 3)
-    for factors in ALL_SIZES:
+    for factors in FACTOR_COUNTS:
         course.plot(curves("cga")[factors], curves("tied")[factors], ".-", label=str(factors))
     course.axline((cga[800], cga[800]), slope=1, color="grey", linewidth=0.8)
     course.set(xlabel="CGA's error, epoch by epoch", ylabel="the tied model's error")
     course.legend(title="factors", fontsize=8)
     for model, title in MODELS.items():
-        weights = np.multiply(FACTOR_COUNTS[model], 0.169 if model == "tied" else 0.338)
-        by_factors.plot(FACTOR_COUNTS[model], list(errors(model).values()), "o-", label=title)
+        weights = np.multiply(FACTOR_COUNTS, 0.169 if model == "tied" else 0.338)
+        by_factors.plot(FACTOR_COUNTS, list(errors(model).values()), "o-", label=title)
         by_weights.plot(weights, list(errors(model).values()), "o-")
     by_factors.axvline(676, color="grey", linewidth=0.8)
     by_factors.set(xlabel="factors (line: 676)", ylabel="final error")

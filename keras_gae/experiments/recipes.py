@@ -7,8 +7,7 @@ from typing import Any
 
 from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder
 
-ALL_SIZES = (50, 100, 200, 400, 700, 800)
-FACTOR_COUNTS = {"tied": ALL_SIZES, "cga": ALL_SIZES, "softplus": (100, 400, 800)}
+FACTOR_COUNTS = (50, 100, 200, 400, 700, 800)
 SEEDS = (0, 1, 2)
 
 
@@ -42,28 +41,28 @@ def _table_1() -> dict[str, Recipe]:
     pooled = partial(
         GatedAutoencoder, mappings=16, cir=CIR(Ramp(0.0, 0.9, end=0.7), Ramp(1, 30, end=0.7))
     )
-    tied = partial(
-        TiedGatedAutoencoder,
-        factors=256,
-        mappings=4,
-        cir=CIR(Ramp(0.0, 1.0, end=0.5), Ramp(1, 40, end=0.5)),
+    tied = partial(TiedGatedAutoencoder, factors=256, mappings=4)
+    many_views = partial(
+        tied, cir=CIR(Ramp(0.0, 1.0, start=0.2, end=0.6), Ramp(5, 60, start=0.2, end=0.7), pull=0.5)
     )
     few_views = partial(
         tied,
-        cir=CIR(Ramp(0.0, 1.0, start=0.1, end=0.5), Ramp(5, 80, start=0.1, end=0.7)),
+        cir=CIR(Ramp(0.0, 1.0, start=0.1, end=0.5), Ramp(5, 80, start=0.1, end=0.7), pull=0.5),
         masking=Ramp(0.5, 0.0, start=0.5, end=0.9),
     )
     with_cir["norb-paper"] = Recipe("norb", partial(published, cir=stepwise), 150, 270)
     with_cir["norb-pooled"] = Recipe("norb", pooled, 125, 270)
     with_cir["norb-tied"] = Recipe("norb", few_views, 100, 270)
-    with_cir["norb-extra-tied"] = Recipe("norb-extra", tied, 3, 270)
+    with_cir["norb-extra-tied"] = Recipe("norb-extra", many_views, 3, 270)
 
     recipes = {}
     for name, recipe in with_cir.items():
-        for seed in SEEDS if name.endswith("tied") else SEEDS[:1]:
-            recipes[f"{name}-cir-{seed}"] = dataclasses.replace(recipe, seed=seed)
-        without = partial(recipe.build, cir=None)
-        recipes[f"{name}-plain-0"] = dataclasses.replace(recipe, build=without)
+        builds = {"cir": recipe.build, "plain": partial(recipe.build, cir=None)}
+        for side, build in builds.items():
+            for seed in SEEDS[:1] if name.endswith("paper") else SEEDS:
+                recipes[f"{name}-{side}-{seed}"] = dataclasses.replace(
+                    recipe, build=build, seed=seed
+                )
     return recipes
 
 
@@ -76,7 +75,7 @@ def _dots() -> dict[str, Recipe]:
     }
     runs = [("rotations", "tied", 400, 40)]
     runs += [("eleven", model, 400, mappings) for model in models for mappings in (40, 5)]
-    runs += [("mixed", model, f, 100) for model, counts in FACTOR_COUNTS.items() for f in counts]
+    runs += [("mixed", model, f, 100) for model in models for f in FACTOR_COUNTS]
     runs += [("mixed", model, factors, 40) for factors in (100, 400) for model in ("tied", "cga")]
     return {
         f"dots-{data}-{model}-{f}-{m}": Recipe(

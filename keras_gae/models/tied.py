@@ -48,7 +48,7 @@ class TiedGatedAutoencoder(GatedModel):
 
     tied = True
     recipe = Options(
-        cir=CIR(pull=1.0),
+        cir=CIR(pull=0.5),
         masking=Ramp(0.2, 0.0, start=0.3, end=0.8),
         activation="sphere",
         hidden_units=(128,),
