@@ -1,4 +1,4 @@
-"""Files of format version 1, which every release must open whole. Never write them again."""
+"""Files of each format version, which every release must open whole. Never write them again."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ EXPECTED = np.load(FOLDER / "expected.npz")
 X, Y = EXPECTED["x"], EXPECTED["y"]
 CLASSES = {
     "tied": keras_gae.TiedGatedAutoencoder,
+    "tied-2": keras_gae.TiedGatedAutoencoder,
     "gated": keras_gae.GatedAutoencoder,
     "convolutional": keras_gae.ConvolutionalGatedAutoencoder,
     "spectral-estimator": keras_gae.Estimator,
