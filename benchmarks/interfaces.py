@@ -26,6 +26,7 @@ Cost = tuple[float, float]  # Seconds and megabytes.
 
 
 def write_inputs(folder: Path) -> None:
+    import av
     from PIL import Image
 
     from keras_gae import data, transforms, zoo
@@ -37,6 +38,11 @@ def write_inputs(folder: Path) -> None:
         (folder / str(size)).mkdir()
         for number, image in enumerate(images[:size]):
             Image.fromarray(image).save(folder / str(size) / f"{number}.png")
+        with av.open(folder / f"{size}.mp4", "w") as video:
+            stream = video.add_stream("mpeg4", width=28, height=28)
+            frames = (av.VideoFrame.from_ndarray(image, "gray") for image in images[:size])
+            for frame in [*frames, None]:
+                video.mux(stream.encode(frame))
     zoo.load(NAME).export(folder / "saved_model", verbose=False)
 
 
@@ -102,11 +108,13 @@ def row(name: str, folder: Path) -> list[str]:
     # These stream their files, so their memory should not grow with them.
     commands = {
         "command-estimate": ["estimate", NAME],
+        "command-video": ["estimate", NAME],
         "command-train": ["train", "--epochs=1", "--force", f"--output={folder}/model.keras"],
     }
     if name in commands:
         command = ["-m", "keras_gae_launcher", *commands[name]]
-        first, costs = "", [process(*command, folder / str(size)) for size in SIZES]
+        suffix = ".mp4" * name.endswith("video")
+        first, costs = "", [process(*command, folder / f"{size}{suffix}") for size in SIZES]
     else:
         cold, *costs = alone(measure, name, folder)
         first = f"{cold[0]:.2g}"
@@ -115,7 +123,7 @@ def row(name: str, folder: Path) -> list[str]:
 
 ALL = (
     "fit-pipeline fit-arrays fit-files encode analogy estimate calibrate evaluation saved-model "
-    "command-estimate command-train import-and-load"
+    "command-estimate command-video command-train import-and-load"
 )
 
 if __name__ == "__main__":

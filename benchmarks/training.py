@@ -62,10 +62,10 @@ def epoch_seconds(model: Any, *inputs: Any, **options: Any) -> list[float]:
 
 
 def product_rate(pixels: int, factors: int, batch: int) -> float:
-    """Pairs a second if a step were only its seven large products, at their best float32 rate."""
+    """Pairs a second if a step were only its six large products, at their best float32 rate."""
     import tensorflow as tf
 
-    a, b = tf.ones((7 * batch, pixels)), tf.ones((pixels, factors))
+    a, b = tf.ones((6 * batch, pixels)), tf.ones((pixels, factors))
     product = tf.function(tf.matmul, jit_compile=True)
     return batch / min(timeit.repeat(lambda: product(a, b), number=1, repeat=10))
 

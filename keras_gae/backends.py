@@ -47,16 +47,19 @@ def gather_replicas(rows: Tensor) -> Tensor:
     return tf.distribute.get_replica_context().all_gather(rows, axis=0)
 
 
-def row_numbers(rows: Tensor) -> Tensor:
-    """The places of this replica's rows in the whole batch."""
-    count = keras.ops.shape(rows)[0]
-    numbers = keras.ops.arange(count, dtype="int32")
+def first_row(rows: Tensor) -> Tensor:
+    """The place of this replica's first row in the whole batch."""
     if replica_count() == 1:
-        return numbers
+        return 0
     import tensorflow as tf
 
     replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-    return numbers + tf.reduce_sum(gather_replicas(tf.reshape(count, [1]))[:replica])
+    return tf.reduce_sum(gather_replicas(tf.shape(rows)[:1])[:replica])
+
+
+def row_numbers(rows: Tensor) -> Tensor:
+    """The places of this replica's rows in the whole batch."""
+    return first_row(rows) + keras.ops.arange(keras.ops.shape(rows)[0], dtype="int32")
 
 
 def minimum(size: Tensor, limit: int) -> Tensor:

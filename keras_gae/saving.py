@@ -73,6 +73,13 @@ class SavedSafely(keras.Model):
         return model
 
 
+def copy_model(model: Any) -> Any:
+    """A model with the same weights, that shares none of them and has a fresh optimizer."""
+    twin = type(model).from_config(model.get_config())
+    twin.set_weights(model.get_weights())
+    return twin
+
+
 def _write(
     save: Callable[..., None], path: Any, overwrite: bool, *args: Any, **kwargs: Any
 ) -> None:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from keras_gae.atomic import replacing
-from keras_gae.estimation.estimator import copy_model
+from keras_gae.saving import copy_model
 
 __all__ = ["card", "load", "names", "save", "summary"]
 

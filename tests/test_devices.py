@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
+from keras_gae.batching import Batched
 
 # Plain descent moves each weight along its gradient, so equal weights mean equal gradients.
 TWO_DEVICES = """
-import contextlib, keras, numpy as np
-from keras_gae import CIR, TiedGatedAutoencoder, precision, transforms
+import contextlib, sys, keras, keras_gae, numpy as np
+from keras_gae import CIR, precision, transforms
 
 precision.bfloat16_pays = lambda: False
 if keras.backend.backend() == "tensorflow":
@@ -28,18 +29,18 @@ else:
     scope = keras.distribution.DataParallel().scope()
 
 rng = np.random.default_rng(0)
-warps, _ = transforms.Rotation().draw(rng, 32)
-pairs = {"image": rng.integers(0, 256, (32, 5, 5), dtype="uint8"), "warps": warps}
+warps, _ = transforms.Rotation().draw(rng, 28)
+pairs = {"image": rng.integers(0, 256, (28, 5, 5), dtype="uint8"), "warps": warps}
 results = []
 for devices in (contextlib.nullcontext(), scope):
     with devices:
         keras.utils.set_random_seed(0)
-        model = TiedGatedAutoencoder(
-            (5, 5), 8, 3, cir=CIR(0.8, k=2, pool_size=24), filter_initializer="lecun_normal",
-            mapping_regularizer="l2",
+        model = getattr(keras_gae, sys.argv[1])(
+            (5, 5), 8, 3, cir=CIR(0.8, k=2, pool_size=24, pull=0.5),
+            filter_initializer="lecun_normal", mapping_regularizer="l2",
         )
         model.compile(keras.optimizers.SGD(0.1))
-        logs = model.fit(pairs, batch_size=16, validation_data=pairs, shuffle=False, verbose=0)
+        logs = model.fit(pairs, batch_size=14, validation_data=pairs, shuffle=False, verbose=0)
     results.append([logs.history["loss"], logs.history["val_loss"], *model.trainable_weights])
 for one, two in zip(*results):
     np.testing.assert_allclose(np.array(one), np.array(two), rtol=1e-4, atol=1e-5)
@@ -47,10 +48,11 @@ for one, two in zip(*results):
 
 
 @pytest.mark.core
-def test_two_devices_give_the_loss_and_gradients_of_one():
+@pytest.mark.parametrize("model", ["TiedGatedAutoencoder", "GatedAutoencoder"])
+def test_two_devices_give_the_loss_and_gradients_of_one(model):
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
     environment = os.environ | (flags if keras.backend.backend() == "jax" else {})
-    subprocess.run([sys.executable, "-c", TWO_DEVICES], env=environment, check=True)
+    subprocess.run([sys.executable, "-c", TWO_DEVICES, model], env=environment, check=True)
 
 
 def test_rendering_and_the_search_lie_inside_the_compiled_step():
@@ -66,6 +68,21 @@ def test_rendering_and_the_search_lie_inside_the_compiled_step():
     graph = step.get_concrete_function(pairs.element_spec).graph
     assert {"TopKV2", "GatherV2", "Floor"} <= {op.type for op in graph.get_operations()}
     assert "u8[4,6,6]" in step.experimental_get_compiler_ir(next(iter(pairs)))("hlo")
+
+
+@pytest.mark.core
+def test_batches_of_any_length_are_compiled_for_six_at_most():
+    traced = []
+
+    def double(rows):
+        traced.append(rows.shape[0])
+        return 2 * rows
+
+    run = Batched(keras.Layer(), double)
+    for count in [*range(1, 70), 300, 1025, 2500]:
+        rows = np.arange(count)[:, None]
+        np.testing.assert_array_equal(run(rows), 2 * rows)
+    assert sorted(traced) == [1, 4, 16, 64, 256, 1024]
 
 
 def test_training_leaves_the_global_policy_and_inference_in_float32():

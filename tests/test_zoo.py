@@ -187,6 +187,11 @@ def test_wrong_shapes_are_named(x, y, message):
         load("image-shift").estimate(np.ones(x), np.ones(y))
 
 
+def test_pixels_too_large_to_normalise_are_refused():
+    with pytest.raises(ValueError, match="rescale"):
+        load("image-shift").estimate(*np.full((2, 1, 32, 32), 1e20))
+
+
 def test_a_zoo_model_can_be_fine_tuned_and_saved_again(tmp_path):
     estimator = zoo.load("image-shift")
     x, y, _ = data.labelled_pairs(data.load("digits", size=32, count=COUNT), transforms.Shift())

@@ -75,8 +75,14 @@ def droniou_sigaud(name: str, sources: Sources) -> dict[str, str]:
 
 
 def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
-    x, y, degrees = objects.toy_pairs(objects.toy_split(sources)[1])
-    errors = np.abs(zoo.load(name).estimate(x, y)["value"] - degrees)
+    known, (x, y, degrees) = map(objects.toy_pairs, objects.toy_split(sources))
+    keras.utils.set_random_seed(0)
+    untrained = calibrate(RECIPES[RUNS[name]].build(x.shape[1:]), *known)
+
+    def row(title: str, estimator: Any) -> list[Any]:
+        errors = np.abs(estimator.estimate(x, y)["value"] - degrees)
+        return [title, float(errors.mean()), float(np.median(errors)), int((errors > 10).sum())]
+
     return {
         name: f"The change of azimuth, in degrees, between two views of {SUBJECTS['norb']}.",
         "Recipe": "`TiedGatedAutoencoder`, on all elevations and lightings of the training toys "
@@ -84,8 +90,8 @@ def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
         "lighting 0.",
         "Data": NORB,
         "Figures": table(
-            ["Mean error of `estimate` (°)", "Median (°)", "Test pairs off by more than 10°"],
-            [[float(errors.mean()), float(np.median(errors)), int((errors > 10).sum())]],
+            ["`estimate`", "Mean error (°)", "Median (°)", "Test pairs off by more than 10°"],
+            [row(f"`{name}`", zoo.load(name)), row("The same readout, untrained", untrained)],
         ),
         "Limits": "It knows three steps, and toys on a plain ground. It does not measure other "
         "angles, and was tested at elevation 30° and lighting 0 only. Positive is the way in which "

@@ -17,7 +17,7 @@ NUDGE = 0.05  # The step of the finite differences, in the view's pixels.
 
 def as_frames(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Convert two batches of images of one size, grey or colour, to NumPy, and check them."""
-    x, y = images.as_array(x, "x"), images.as_array(y, "y")
+    x, y = images.as_pixels(x, "x"), images.as_pixels(y, "y")
     images.check_counts(x=x, y=y)
     for name, z in {"x": x, "y": y}.items():
         if z.ndim not in (3, 4) or min(z.shape[1:3]) < SMALLEST_SIDE or z.shape[3:] > (4,):

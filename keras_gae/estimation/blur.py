@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae.estimation import algebra
+from keras_gae import algebra
 from keras_gae.estimation.fitted import Reading, wrap
 from keras_gae.estimation.harmonics import as_complex
 from keras_gae.estimation.spectrum import SpectralReadout

@@ -10,8 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae.backends import argmax
-from keras_gae.estimation.algebra import (
+from keras_gae.algebra import (
     TINY,
     cross,
     normal_equations,
@@ -20,6 +19,7 @@ from keras_gae.estimation.algebra import (
     turned_back,
     turning,
 )
+from keras_gae.backends import argmax
 from keras_gae.estimation.fitted import Fitted
 from keras_gae.estimation.resampling import size_of, view
 from keras_gae.tensors import Tensor

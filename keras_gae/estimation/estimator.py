@@ -102,13 +102,6 @@ class Estimator(SavedSafely):
         return super().get_config() | parts | {name: getattr(self, name) for name in numbers}
 
 
-def copy_model(model: Any) -> Any:
-    """A model with the same weights, that shares none of them and has a fresh optimizer."""
-    twin = type(model).from_config(model.get_config())
-    twin.set_weights(model.get_weights())
-    return twin
-
-
 def varies(x: Tensor) -> Tensor:
     """0 for each blank image, and 1 for the others."""
     axes = images.pixel_axes(x)[:2]

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_gae import backends
-from keras_gae.estimation.algebra import scaled
+from keras_gae.algebra import scaled
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.blur import BlurReadout
 from keras_gae.estimation.centring import (

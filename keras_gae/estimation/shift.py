@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from keras_gae.estimation.algebra import TINY, normal_equations, scaled, solve
+from keras_gae.algebra import TINY, normal_equations, scaled, solve
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.resampling import size_of, view

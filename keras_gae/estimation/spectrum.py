@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae.algebra import TINY, cross, power, solve
 from keras_gae.backends import argmax
-from keras_gae.estimation.algebra import TINY, cross, power, solve
 from keras_gae.estimation.fitted import Fitted, Reading, wrap
 from keras_gae.tensors import Tensor
 

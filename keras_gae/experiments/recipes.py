@@ -57,8 +57,8 @@ def _table_1() -> dict[str, Recipe]:
 
     recipes = {}
     for name, recipe in with_cir.items():
-        builds = {"cir": recipe.build, "plain": partial(recipe.build, cir=None)}
-        for side, build in builds.items():
+        for side, options in [("cir", {}), ("plain", {"cir": None})]:
+            build = partial(recipe.build, **options)
             for seed in SEEDS[:1] if name.endswith("paper") else SEEDS:
                 recipes[f"{name}-{side}-{seed}"] = dataclasses.replace(
                     recipe, build=build, seed=seed

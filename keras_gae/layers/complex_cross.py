@@ -4,6 +4,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae.algebra import conjugate, cross, power
 from keras_gae.checks import check_even
 from keras_gae.tensors import Tensor
 
@@ -39,21 +40,14 @@ class ComplexCross(keras.Layer):
     def call(self, inputs: Sequence[Tensor], reverse: bool = False) -> Tensor:
         first, second = inputs
         check_even(first.shape[-1])
-        (a, b), (c, d) = ops.split(first, 2, axis=-1), ops.split(second, 2, axis=-1)
         if reverse:
-            return ops.concatenate([a * c - b * d, a * d + b * c], axis=-1)
-        inner, cross = a * c + b * d, a * d - b * c
-        if self.damping is not None:
-            magnitude = ops.sqrt(inner * inner + cross * cross + 1e-12)
-            scale = 1 / (magnitude + self.damping * ops.mean(magnitude, axis=-1, keepdims=True))
-            inner, cross = inner * scale, cross * scale
-        return ops.concatenate([inner, cross], axis=-1)
+            return cross(conjugate(first), second)
+        products = cross(first, second)
+        if self.damping is None:
+            return products
+        magnitude = ops.sqrt(power(products) + 1e-12)
+        scale = 1 / (magnitude + self.damping * ops.mean(magnitude, axis=-1, keepdims=True))
+        return ops.concatenate([part * scale for part in ops.split(products, 2, axis=-1)], axis=-1)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"damping": self.damping}
-
-
-def conjugate(z: Tensor) -> Tensor:
-    """Conjugate complex numbers laid out as `ComplexCross` does."""
-    real, imaginary = ops.split(z, 2, axis=-1)
-    return ops.concatenate([real, -imaginary], axis=-1)

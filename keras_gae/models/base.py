@@ -32,13 +32,20 @@ class Batch(NamedTuple):
 class GatedModel(GatedNetwork, PairTrainer):
     """A gated autoencoder that trains. It arrives built and compiled.
 
-    A subclass says how it relates and gates factors, and that `products` of them reach the mapping.
+    A subclass says how it relates and gates factors, and how many `products` the mapping reads
+    and `gates` it gives back.
     """
 
     def __init__(
-        self, image_shape: Sequence[int], factors: int, mappings: int, products: int, **kwargs: Any
+        self,
+        image_shape: Sequence[int],
+        factors: int,
+        mappings: int,
+        products: int,
+        gates: int,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(image_shape, factors, mappings, **kwargs)
+        super().__init__(image_shape, factors, mappings, gates, **kwargs)
         self._pixel_weights = self._weigh_pixels(self.options.loss_mask)
         self.factor.build((None, *self.image_shape))
         self.mapping.build((None, products))
@@ -167,9 +174,13 @@ class GatedModel(GatedNetwork, PairTrainer):
 
     def _alternate(self, gates: Tensor, batch: Batch) -> Tensor:
         """Twice the error of y in the even pairs and of x in the odd ones."""
-        odd = backends.minimum(ops.shape(gates)[0] - 1, 1)  # A lone pair goes both ways.
-        forward = self._one_way(gates, batch, False, slice(0, None, 2))
-        backward = self._one_way(gates, batch, True, slice(odd, None, 2))
+        pairs, first = (
+            ops.shape(backends.gather_replicas(batch.weights))[0],
+            backends.first_row(gates),
+        )
+        odd = backends.minimum(pairs - 1, 1)  # A lone pair goes both ways.
+        forward = self._one_way(gates, batch, False, slice(first % 2, None, 2))
+        backward = self._one_way(gates, batch, True, slice((first + odd) % 2, None, 2))
         return (forward + backward) * ops.cast(1 + odd, "float32")
 
     def _one_way(self, gates: Tensor, batch: Batch, inverse: bool, rows: slice = ALL) -> Tensor:

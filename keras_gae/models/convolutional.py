@@ -32,7 +32,7 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
         mappings: Length of the code at each position.
         size: The side of a filter. It sees movements of up to about a quarter of that.
         stride: Pixels from one position to the next.
-        **options: `damping`, and see `Options`. There is no `loss_mask`.
+        **options: `code_factors`, `damping`, and see `Options`. There is no `loss_mask`.
 
     Example:
         >>> from keras_gae import data, transforms

@@ -59,7 +59,8 @@ class GatedAutoencoder(GatedModel):
     ) -> None:
         if pool:
             check_even(factors)
-        super().__init__(image_shape, factors, mappings, factors // (2 if pool else 1), **options)
+        pooled = factors // (2 if pool else 1)
+        super().__init__(image_shape, factors, mappings, pooled, pooled, **options)
         self.pool = PairPool(dtype=self.dtype, name="pool") if pool else None
         self.compile(CosineAdam(0.004, shrink=0.03, beta_2=0.99, global_clipnorm=1.0))
 

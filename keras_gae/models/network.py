@@ -29,12 +29,7 @@ class GatedNetwork(SavedSafely):
     tied: ClassVar[bool]
 
     def __init__(
-        self,
-        image_shape: Sequence[int],
-        factors: int,
-        mappings: int,
-        gates: int | None = None,
-        **kwargs: Any,
+        self, image_shape: Sequence[int], factors: int, mappings: int, gates: int, **kwargs: Any
     ) -> None:
         chosen = {name: kwargs.pop(name) for name in vars(self.recipe) if name in kwargs}
         super().__init__(dtype="float32", **kwargs)  # Whatever the global policy.

@@ -12,7 +12,7 @@ CHOICES = {"directions": ("alternate", "both", "forward"), "pixel_reduction": ("
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Keyword arguments of both models. Each model's `recipe` holds its defaults.
+    """Keyword arguments of every autoencoder. Each model's `recipe` holds its defaults.
 
     Args:
         cir: A `CIR`, or `None` to train without it.

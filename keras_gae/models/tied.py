@@ -5,10 +5,10 @@ import keras
 from keras import ops
 
 from keras_gae import backends, images
+from keras_gae.algebra import conjugate
 from keras_gae.checks import check_even
 from keras_gae.cir import CIR
 from keras_gae.layers import ComplexCross
-from keras_gae.layers.complex_cross import conjugate
 from keras_gae.models import papers
 from keras_gae.models.base import Batch, GatedModel
 from keras_gae.models.options import Options
@@ -30,7 +30,7 @@ class TiedGatedAutoencoder(GatedModel):
         mappings: Length of the code.
         code_factors: How many of the factors the code is read from; the others only redraw the
             image. By default a quarter, but 128 at least. These few learn the strongest patterns,
-            which gives a cleaner code than all of them do, in less time.
+            which gives a cleaner code than all of them do.
         damping: See `layers.ComplexCross`. `None` leaves the products as they are.
         **options: See `Options`.
 
@@ -76,7 +76,7 @@ class TiedGatedAutoencoder(GatedModel):
                 "`code_factors` must be an even number from 2 to `factors`. "
                 f"Received: code_factors={code_factors}, factors={factors}"
             )
-        super().__init__(image_shape, factors, mappings, code_factors, gates=factors, **options)
+        super().__init__(image_shape, factors, mappings, code_factors, factors, **options)
         self.code_factors = int(code_factors)
         self.cross = ComplexCross(damping, dtype=self.dtype, name="cross")
         self.compile(CosineAdam(0.015, shrink=0.05, beta_2=0.99, global_clipnorm=1.0))
@@ -108,7 +108,8 @@ class TiedGatedAutoencoder(GatedModel):
             (x, y), which = pair[:2], images.per_row(turned, pair[0])
             return [ops.where(which, y, x), ops.where(which, x, y)]
 
-        batch = Batch(*map(turn, batch[:3]), batch.weights, batch.training)
+        inputs, factors, targets = map(turn, batch[:3])
+        batch = batch._replace(inputs=inputs, factors=factors, targets=targets)
         return 2 * self._one_way(turn([gates, conjugate(gates)])[0], batch, inverse=False)
 
     def _relate(self, fx: Tensor, fy: Tensor) -> Tensor:

@@ -10,10 +10,9 @@ from keras import ops
 from keras_gae import images
 from keras_gae.batching import Batched
 from keras_gae.estimation.any_size import as_frames
-from keras_gae.estimation.estimator import copy_model
 from keras_gae.estimation.resampling import grey
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
-from keras_gae.saving import SavedSafely
+from keras_gae.saving import SavedSafely, copy_model
 from keras_gae.tensors import Tensor
 
 MOST_PIXELS = 2**26

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from keras_gae.layers import ComplexCross
+from keras_gae import algebra
 from keras_gae.layers.sliding_factor import whole_cells
 from keras_gae.motion import planes
 from keras_gae.tensors import Tensor
@@ -37,14 +37,13 @@ class PhaseReader:
 
     def __init__(self, autoencoder: Any) -> None:
         self.factor, self.stride = autoencoder.factor, autoencoder.stride
-        self.cross = ComplexCross(dtype="float32")
 
     def frequencies(self) -> tuple[Tensor, Tensor]:
         """By how much each complex filter turns for one pixel to the right, and for one down."""
         size = self.factor.size
         filters = ops.reshape(self.factor.kernels[0], (size, size, -1))
         steps = [filters[:, :-1], filters[:, 1:]], [filters[:-1], filters[1:]]
-        turns = (ops.split(ops.sum(self.cross(pair), axis=(0, 1)), 2) for pair in steps)
+        turns = (ops.split(ops.sum(algebra.cross(*pair), axis=(0, 1)), 2) for pair in steps)
         right, down = (ops.arctan2(sin, cos) for cos, sin in turns)
         return right, down
 
@@ -59,7 +58,7 @@ class PhaseReader:
         """
         # Both lose the same pixels, so that the edge of a frame is no movement.
         seen = planes.inside(x, *planes.positions(x)) * planes.inside(y, right, down)
-        products = self.cross(self.factor([x * seen, planes.sample(y, right, down) * seen]))
+        products = algebra.cross(*self.factor([x * seen, planes.sample(y, right, down) * seen]))
         inner, cross = ops.split(products, 2, axis=-1)
         u, v = frequencies
         sums = ops.matmul(

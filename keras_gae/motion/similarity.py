@@ -7,7 +7,7 @@ import math
 
 from keras import ops
 
-from keras_gae.estimation.algebra import solve
+from keras_gae.algebra import solve
 from keras_gae.motion.phases import Evidence
 from keras_gae.tensors import Tensor
 

@@ -14,6 +14,11 @@ def power(z: Tensor) -> Tensor:
     return real * real + imaginary * imaginary
 
 
+def conjugate(z: Tensor) -> Tensor:
+    real, imaginary = ops.split(z, 2, axis=-1)
+    return ops.concatenate([real, -imaginary], axis=-1)
+
+
 def cross(a: Tensor, b: Tensor) -> Tensor:
     """`b · conj(a)`."""
     (p, q), (r, s) = ops.split(a, 2, axis=-1), ops.split(b, 2, axis=-1)
