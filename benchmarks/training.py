@@ -1,6 +1,6 @@
-"""Accuracy, speed and memory of `fit`: `python benchmarks/training.py [PART ...]`.
+"""Speed and memory of `fit`: `python benchmarks/training.py [PART ...]`.
 
-The parts are accuracy, speed, memory and race; without one, all run.
+The parts are defaults, speed and race; without one, all run.
 """
 
 import sys
@@ -21,32 +21,17 @@ SIZES = [(28, 512, 500), (28, 512, 100), (13, 400, 100), (64, 1024, 250)]  # Sid
 PAPER_ERROR = 0.954
 
 
-def train(
-    name: str, images: np.ndarray, epochs: int, seed: int, **options: Any
-) -> tuple[Any, float]:
-    keras.utils.set_random_seed(seed)
+def train(name: str, images: np.ndarray, epochs: int, **options: Any) -> tuple[Any, float]:
+    keras.utils.set_random_seed(0)
     start = time.perf_counter()
-    model = MODELS[name]((28, 28), **options)
-    model.fit(data.transformed_pairs(images, R1, seed=seed), epochs=epochs, verbose=0)
+    model = MODELS[name]((28, 28))
+    model.fit(data.transformed_pairs(images, R1), epochs=epochs, verbose=0, **options)
     return model, time.perf_counter() - start
 
 
 def scorer(split: str) -> Any:
     pairs, reference = data.labelled_pairs(mnist(split), R1, 1), data.labelled_pairs(mnist(), R1, 2)
     return lambda model: evaluation.evaluate(model, pairs, reference=reference, period=360)
-
-
-def accuracy() -> None:
-    """The default models after 20 epochs, trained and tested on whole degrees."""
-    images, score, rows = mnist(), scorer("test"), []
-    runs = [("tied", seed, {}) for seed in range(3)]
-    for name, seed, options in [*runs, ("pooled", 0, {}), ("pooled", 0, {"cir": None})]:
-        model, seconds = train(name, images, 20, seed, **options)
-        result = score(model)
-        figures = [f"{result[key]:.3f}" for key in ("msre", "mscre", "dbi", "error")]
-        cir = "no" if options else "yes"
-        rows.append([name, cir, seed, f"{seconds:.0f}", *figures, result["flips"]])
-    table(["Model", "CIR", "Seed", "Seconds", "MSRE", "MSCRE", "DBI", "Error (°)", "Flips"], rows)
 
 
 def epoch_seconds(model: Any, *inputs: Any, **options: Any) -> list[float]:
@@ -79,7 +64,7 @@ def speed() -> None:
         pairs = data.transformed_pairs(images, transforms.Rotation(), batch)
         models = {name: make((side, side), factors) for name, make in MODELS.items()}
         rates: dict[str, list[float]] = {name: [] for name in ["baseline", *models]}
-        for _ in range(3 if side < 64 else 1):
+        for _ in range(3 if side < 64 else 2):
             rates["baseline"].append(pairs_per_second(side**2, factors, 64, batch, cir=True))
             for name, model in models.items():
                 rates[name].append(len(images) / epoch_seconds(model, pairs, epochs=2)[1])
@@ -92,18 +77,17 @@ def speed() -> None:
     table(["Pixels / factors / batch", "Baseline", "Tied", "Pooled", "Tied, of the bound"], rows)
 
 
-def peaks(name: str, images: np.ndarray) -> list[str]:
-    found: list[float] = []
-    watch = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: found.append(peak_megabytes()))
-    pairs = data.transformed_pairs(images, transforms.Rotation(), 500)
-    MODELS[name]((28, 28)).fit(pairs, epochs=10, verbose=0, callbacks=[watch])
-    return [f"{found[epoch]:,.0f}" for epoch in (1, 4, 9)]
+def whole_run(name: str) -> list[str]:
+    peaks: list[float] = []
+    watch = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: peaks.append(peak_megabytes()))
+    _, seconds = train(name, mnist(), 20, callbacks=[watch])
+    return [f"{figure:,.0f}" for figure in (seconds, peaks[1], peaks[-1])]
 
 
-def memory() -> None:
-    """Peak memory of the whole process."""
-    rows = [[name, *alone(peaks, name, mnist())] for name in MODELS]
-    table(["Model", "MB after epoch 2", "After epoch 5", "After epoch 10"], rows)
+def defaults() -> None:
+    """Twenty epochs of MNIST, compiling included, and the peak memory of the whole process."""
+    rows = [[name, *alone(whole_run, name)] for name in MODELS]
+    table(["Model", "Seconds", "MB after epoch 2", "After epoch 20"], rows)
 
 
 def baseline_seconds(epochs: int) -> float:
@@ -119,7 +103,7 @@ def race() -> None:
     """From nothing to the paper's error, compiling included. Validation data picks the epochs."""
     images, validate = mnist(), scorer("validation")
     for epochs in range(1, 21):
-        model, seconds = train("tied", images, epochs, seed=0)
+        model, seconds = train("tied", images, epochs)
         if validate(model)["error"] <= PAPER_ERROR:
             break
     error = scorer("test")(model)["error"]
@@ -128,7 +112,7 @@ def race() -> None:
 
 
 if __name__ == "__main__":
-    # Memory first: on Linux, a child process starts from its parent's peak.
-    for part in (memory, accuracy, speed, race):
+    # In this order: on Linux, a child process starts from its parent's peak memory.
+    for part in (defaults, speed, race):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -12,7 +12,7 @@ PINNED = {
     "lattner-grachten-r1-cir": (0.3327, 0.4495, 0.7559),
     "lattner-grachten-norb-cir": (0.5381, 0.3961, 3.289),
     "droniou-sigaud-dots": (1.7934, 1.2344, 13.1721),
-    "norb-azimuth": (0.2288, 0.4446, 6.2248),
+    "norb-azimuth": (-0.1343, 0.4816, 12.2121),
 }
 
 

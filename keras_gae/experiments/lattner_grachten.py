@@ -149,6 +149,6 @@ def _plot(results: Results) -> Figure:
         axes.scatter(places, errors[:, 1], color=colour, label=model, zorder=3, clip_on=False)
     axes.set_yscale("symlog", linthresh=0.01, linscale=0.3)
     axes.set(ylabel="rotation error (°)", ylim=(0, None), title="Hollow: without CIR. Filled: with")
-    axes.set_xticks(range(len(PUBLISHED)), list(map(_name, PUBLISHED)), fontsize=9)
+    axes.set_xticks(range(len(PUBLISHED)), list(map(_name, PUBLISHED)), fontsize=8)
     figure.legend(loc="outside right upper")
     return figure
