@@ -15,44 +15,44 @@ from keras_gae.batching import Batched
 
 # Plain descent moves each weight along its gradient, so equal weights mean equal gradients.
 TWO_DEVICES = """
-import contextlib, sys, keras, keras_gae, numpy as np
-from keras_gae import CIR, precision, transforms
+import contextlib, keras, numpy as np
+from keras_gae import CIR, GatedAutoencoder, TiedGatedAutoencoder, precision, transforms
 
 precision.bfloat16_pays = lambda: False
 if keras.backend.backend() == "tensorflow":
     import tensorflow as tf
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-    scope = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
+    distribution = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 else:
     assert len(keras.distribution.list_devices()) == 2
-    scope = keras.distribution.DataParallel().scope()
+    distribution = keras.distribution.DataParallel()
 
 rng = np.random.default_rng(0)
 warps, _ = transforms.Rotation().draw(rng, 28)
 pairs = {"image": rng.integers(0, 256, (28, 5, 5), dtype="uint8"), "warps": warps}
-results = []
-for devices in (contextlib.nullcontext(), scope):
-    with devices:
-        keras.utils.set_random_seed(0)
-        model = getattr(keras_gae, sys.argv[1])(
-            (5, 5), 8, 3, cir=CIR(0.8, k=2, pool_size=24, pull=0.5),
-            filter_initializer="lecun_normal", mapping_regularizer="l2",
-        )
-        model.compile(keras.optimizers.SGD(0.1))
-        logs = model.fit(pairs, batch_size=14, validation_data=pairs, shuffle=False, verbose=0)
-    results.append([logs.history["loss"], logs.history["val_loss"], *model.trainable_weights])
-for one, two in zip(*results):
-    np.testing.assert_allclose(np.array(one), np.array(two), rtol=1e-4, atol=1e-5)
+for model_class in (TiedGatedAutoencoder, GatedAutoencoder):
+    results = []
+    for devices in (contextlib.nullcontext(), distribution.scope()):
+        with devices:
+            keras.utils.set_random_seed(0)
+            model = model_class(
+                (5, 5), 8, 3, cir=CIR(0.8, k=2, pool_size=24, pull=0.5),
+                filter_initializer="lecun_normal", mapping_regularizer="l2",
+            )
+            model.compile(keras.optimizers.SGD(0.1))
+            logs = model.fit(pairs, batch_size=14, validation_data=pairs, shuffle=False, verbose=0)
+        results.append([logs.history["loss"], logs.history["val_loss"], *model.trainable_weights])
+    for one, two in zip(*results):
+        np.testing.assert_allclose(np.array(one), np.array(two), rtol=1e-4, atol=1e-5)
 """
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("model", ["TiedGatedAutoencoder", "GatedAutoencoder"])
-def test_two_devices_give_the_loss_and_gradients_of_one(model):
+def test_two_devices_give_the_loss_and_gradients_of_one():
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
     environment = os.environ | (flags if keras.backend.backend() == "jax" else {})
-    subprocess.run([sys.executable, "-c", TWO_DEVICES, model], env=environment, check=True)
+    subprocess.run([sys.executable, "-c", TWO_DEVICES], env=environment, check=True)
 
 
 def test_rendering_and_the_search_lie_inside_the_compiled_step():

@@ -8,7 +8,6 @@ import pytest
 
 import keras_gae
 
-pytestmark = pytest.mark.core
 FOLDER = Path(__file__).parent / "saved"
 EXPECTED = np.load(FOLDER / "expected.npz")
 X, Y = EXPECTED["x"], EXPECTED["y"]
@@ -27,6 +26,7 @@ CLASSES = {
 }
 
 
+@pytest.mark.core
 @pytest.mark.filterwarnings("error:Skipping variable loading")
 @pytest.mark.parametrize("name", CLASSES)
 def test_it_opens_with_every_weight_and_gives_the_same_result(name):
