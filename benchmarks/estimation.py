@@ -22,8 +22,8 @@ from sklearn.metrics import roc_auc_score
 
 import keras_gae
 from keras_gae import data, transforms, zoo
+from keras_gae._internal.saving import copy_model
 from keras_gae.evaluation import evaluate
-from keras_gae.saving import copy_model
 
 RECIPES = runpy.run_path(str(Path(__file__).parents[1] / "zoo" / "train.py"))["RECIPES"]
 PHOTOGRAPHS = "astronaut", "camera", "chelsea", "coffee", "grass", "gravel", "moon", "rocket"

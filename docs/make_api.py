@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
 from keras_gae.models.options import Options
 
 PAGE = Path(__file__).with_name("api.md")

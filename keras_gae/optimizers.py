@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 WARM_UP = 0.05  # Share of a cycle.
 LATER_PEAK = 0.25  # Of the rate, in each cycle on a model that is already trained.

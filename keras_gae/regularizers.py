@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 
 def _norms(filters: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ import h5py
 import keras
 import numpy as np
 
-from keras_gae.atomic import replacing
-from keras_gae.saving import copy_model
+from keras_gae._internal.atomic import replacing
+from keras_gae._internal.saving import copy_model
 
 __all__ = ["card", "load", "names", "save", "summary"]
 

@@ -22,7 +22,7 @@ def _seeded_test():
 @pytest.fixture
 def float32(monkeypatch):
     """Train in full precision on any CPU, to compare with NumPy."""
-    monkeypatch.setattr("keras_gae.precision.bfloat16_pays", lambda: False)
+    monkeypatch.setattr("keras_gae._internal.precision.bfloat16_pays", lambda: False)
 
 
 @pytest.fixture(scope="session")

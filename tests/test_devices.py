@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
-from keras_gae.batching import Batched
+from keras_gae._internal.batching import Batched
 
 # Plain descent moves each weight along its gradient, so equal weights mean equal gradients.
 TWO_DEVICES = """
 import contextlib, keras, numpy as np
-from keras_gae import CIR, GatedAutoencoder, TiedGatedAutoencoder, precision, transforms
+from keras_gae import CIR, GatedAutoencoder, TiedGatedAutoencoder, transforms
+from keras_gae._internal import precision
 
 precision.bfloat16_pays = lambda: False
 if keras.backend.backend() == "tensorflow":

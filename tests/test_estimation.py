@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import keras_gae
 from keras_gae import calibrate, data, transforms
-from keras_gae.algebra import solve
+from keras_gae._internal.algebra import solve
 from keras_gae.estimation.background import has_plain_background, quieten
 from keras_gae.estimation.fitted import wrap
 from keras_gae.estimation.regression import CodeReadout

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from keras_gae import precision
+from keras_gae._internal import precision
 
 
 @pytest.mark.parametrize(("xla", "exact"), [(True, False), (True, True), (False, False)])

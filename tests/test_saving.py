@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
 
 pytestmark = pytest.mark.core
 SHAPE = (4, 5)

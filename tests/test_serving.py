@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_gae
-from keras_gae import backends, data, serving, transforms, zoo
-from keras_gae.endpoints import autoencoder_of
+from keras_gae import data, transforms, zoo
+from keras_gae._internal import backends, serving
+from keras_gae._internal.endpoints import autoencoder_of
 
 needs_tensorflow = pytest.mark.skipif(not backends.on_tensorflow(), reason="export needs it")
 FORMATS = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}

@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image
 
 from keras_gae import data, plots
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
+from keras_gae._internal.endpoints import autoencoder_of
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output
-from keras_gae.endpoints import autoencoder_of
 
 
 def run(model: str, a: Path, b: Path, c: Path, output: Path, grid: bool, force: bool) -> None:

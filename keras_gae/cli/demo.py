@@ -7,7 +7,7 @@ import keras
 from scipy import ndimage
 
 from keras_gae import TiedGatedAutoencoder, data, evaluation, plots, transforms
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
 from keras_gae.cli.outputs import check_output
 from keras_gae.cli.progress import TrainingBar, bar
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_gae import data, motion
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
 from keras_gae.cli import tables
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from keras_gae import serving
+from keras_gae._internal import serving
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output
 

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from keras_gae import zoo
-from keras_gae.endpoints import autoencoder_of
+from keras_gae._internal.endpoints import autoencoder_of
 
 
 def load_model(name: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gae.images import as_pixels
+from keras_gae._internal.images import as_pixels
 
 BLOCK_BYTES = 2**20  # Each call from tf.data into Python costs as much as a small training step.
 

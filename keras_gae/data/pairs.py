@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_gae.checks import check_positive, is_dataset
+from keras_gae._internal.checks import check_positive, is_dataset
+from keras_gae._internal.rendering import render
 from keras_gae.data.batches import Batches, gather, image_array
-from keras_gae.rendering import render
 from keras_gae.transforms import Transform
 
 RENDER_PIXELS = 2**20

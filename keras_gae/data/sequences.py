@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_gae.checks import check_positive, is_dataset
+from keras_gae._internal.checks import check_positive, is_dataset
 from keras_gae.data.batches import Batches, gather, image_array
 from keras_gae.data.files.pixels import MOST_CHANNELS
 

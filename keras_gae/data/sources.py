@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from keras_gae.checks import check_positive
+from keras_gae._internal.checks import check_positive
 from keras_gae.data import synthetic
 
 SPLITS = ("train", "validation", "test")

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_gae import images
+from keras_gae._internal import images
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.estimator import Estimator
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.resampling import grey, view
-from keras_gae.tensors import Tensor
 
 SMALLEST_SIDE = 8
 NUDGE = 0.05  # The step of the finite differences, in the view's pixels.

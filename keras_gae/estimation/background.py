@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 SMOOTHING = 1.2  # Pixels.
 THRESHOLD = 0.3  # A pixel is halved where its surroundings have this share of the noise's power.

@@ -6,11 +6,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import algebra
+from keras_gae._internal import algebra
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.fitted import Reading, wrap
 from keras_gae.estimation.harmonics import as_complex
 from keras_gae.estimation.spectrum import SpectralReadout
-from keras_gae.tensors import Tensor
 
 ALIKE = 3.0, 1.0  # Components within this many harmonics, and this log of signal, share a level.
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_gae import backends, images
-from keras_gae.batching import Batched
+from keras_gae._internal import backends, images
+from keras_gae._internal.batching import Batched
+from keras_gae._internal.saving import copy_model
 from keras_gae.estimation import harmonics
 from keras_gae.estimation.background import has_plain_background
 from keras_gae.estimation.estimator import Estimator
@@ -16,7 +17,6 @@ from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
 from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 from keras_gae.models.network import GatedNetwork
-from keras_gae.saving import copy_model
 
 FEWEST_PAIRS = 5
 MOST_PAIRS = 20_000  # More add no accuracy, so a random sample is taken.

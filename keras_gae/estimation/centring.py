@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae.algebra import (
+from keras_gae._internal.algebra import (
     TINY,
     cross,
     normal_equations,
@@ -19,10 +19,10 @@ from keras_gae.algebra import (
     turned_back,
     turning,
 )
-from keras_gae.backends import argmax
+from keras_gae._internal.backends import argmax
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.fitted import Fitted
 from keras_gae.estimation.resampling import size_of, view
-from keras_gae.tensors import Tensor
 
 REACH = 4  # The coarse filters slide this many of their pixels each way.
 ANGLES = np.linspace(-np.pi, np.pi, 48, endpoint=False, dtype="float32")

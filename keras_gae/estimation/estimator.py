@@ -7,14 +7,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import images
-from keras_gae.batching import Batched
+from keras_gae._internal import images
+from keras_gae._internal.batching import Batched
+from keras_gae._internal.saving import SavedSafely
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.background import quieten
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.estimation.spectrum import SpectralReadout
-from keras_gae.saving import SavedSafely
-from keras_gae.tensors import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 Periods = Sequence[float | None]  # One for each column of the values; None if it is not cyclic.
 TOLERANCE = 1 / 36  # An estimate is right within this share of the range: 10° of a circle.

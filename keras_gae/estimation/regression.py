@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae.backends import argmax
+from keras_gae._internal.backends import argmax
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.fitted import Fitted, Periods, Reading, extent, wrap
-from keras_gae.tensors import Tensor
 
 MOST_ANCHORS = 400
 MOST_PAIRS = 10 * MOST_ANCHORS
@@ -84,7 +84,7 @@ class CodeReadout(Interpolation):
         codes = autoencoder([x, y])
         closeness = self._closeness(codes)
         near, far = (
-            autoencoder._symmetric_error(x, y, ops.take(self.anchors, index, axis=0)) / 2
+            autoencoder.symmetric_error(x, y, ops.take(self.anchors, index, axis=0)) / 2
             for index in (argmax(closeness), argmax(-closeness))
         )
         return Reading(self.values(codes), near, ops.tanh(4 * ops.relu(1 - near / (far + 1e-12))))

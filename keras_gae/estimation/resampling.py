@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 BLUR = 0.6  # The Gaussian's width, in the coarser of the view's and the image's pixels.
 LUMA = np.array([0.299, 0.587, 0.114], "float32")

@@ -8,8 +8,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import backends
-from keras_gae.algebra import scaled
+from keras_gae._internal import backends
+from keras_gae._internal.algebra import scaled
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.blur import BlurReadout
 from keras_gae.estimation.centring import (
@@ -23,7 +24,6 @@ from keras_gae.estimation.centring import (
 from keras_gae.estimation.estimator import varies
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.resampling import masked, size_of, view
-from keras_gae.tensors import Tensor
 
 RADIANS = math.pi / 180
 # A pair needs no search if it fits this well about the centre, and a free centre would move by no

@@ -3,11 +3,11 @@
 import keras
 from keras import ops
 
-from keras_gae.algebra import TINY, normal_equations, scaled, solve
+from keras_gae._internal.algebra import TINY, normal_equations, scaled, solve
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.resampling import size_of, view
-from keras_gae.tensors import Tensor
 
 ONE_WAY = 0.02  # The roundness of the slopes' distribution at which confidence is halved.
 SETTLED = 0.1  # A last pass that still moves by this many of the view's pixels halves confidence.

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae.algebra import TINY, cross, power, solve
-from keras_gae.backends import argmax
+from keras_gae._internal.algebra import TINY, cross, power, solve
+from keras_gae._internal.backends import argmax
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.fitted import Fitted, Reading, wrap
-from keras_gae.tensors import Tensor
 
 NEWTON_STEPS = 3
 USUAL_RESIDUALS = 8.0  # Up to this multiple, a residual is that of resampling, not white noise.
@@ -39,7 +39,7 @@ class SpectralReadout(Fitted):
     def components(self, autoencoder: Any, images: Tensor) -> Tensor:
         if hasattr(self, "mixing"):  # Early files hold the mixtures' recipes, which are slower.
             return ops.matmul(autoencoder.project(images), self.mixing)
-        pixels = ops.reshape(autoencoder._normalize(images)[0], (-1, self.filters.shape[0]))
+        pixels = ops.reshape(autoencoder.normalize(images)[0], (-1, self.filters.shape[0]))
         return ops.matmul(pixels, self.filters)
 
     def weigh(self, a: Tensor, b: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
 
 Results = dict[str, dict[str, Any]]
 NOT_RUN = "*Not run.*"

@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
 from keras_gae.experiments import droniou_sigaud, lattner_grachten
 from keras_gae.experiments.markdown import Results, table
 from keras_gae.experiments.recipes import RECIPES

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras.callbacks import LambdaCallback
 
-from keras_gae.atomic import replacing
+from keras_gae._internal.atomic import replacing
 from keras_gae.experiments import dots, objects
 from keras_gae.experiments.recipes import Recipe
 from keras_gae.experiments.task import Sources, Task

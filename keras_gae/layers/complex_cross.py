@@ -4,9 +4,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae.algebra import conjugate, cross, power
-from keras_gae.checks import check_even
-from keras_gae.tensors import Tensor
+from keras_gae._internal.algebra import conjugate, cross, power
+from keras_gae._internal.checks import check_even
+from keras_gae._internal.tensors import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae import precision
-from keras_gae.checks import check_positive
+from keras_gae._internal import precision
+from keras_gae._internal.checks import check_positive
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers.reversible import ReversibleLayer
-from keras_gae.tensors import Tensor
 
 SPHERE = "sphere"
 SPHERE_GAIN = 4.0  # At length one, a code would reach only the straight part of the next GELU.

@@ -3,9 +3,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae.checks import check_positive
+from keras_gae._internal.checks import check_positive
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers.gated_factor import GatedFactor
-from keras_gae.tensors import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

@@ -8,12 +8,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import backends, images, randomness
-from keras_gae.cir import CIR, RecentPairs, name_pairs
+from keras_gae._internal import backends, images, randomness
+from keras_gae._internal.schedules import as_ramp
+from keras_gae._internal.tensors import Tensor
+from keras_gae.layers.cir import CIR, RecentPairs, name_pairs
 from keras_gae.models.network import GatedNetwork
 from keras_gae.models.trainer import PairTrainer
-from keras_gae.schedules import as_ramp
-from keras_gae.tensors import Tensor
 
 MASK_X, MASK_Y, NEIGHBOUR, SWAP = range(4)  # Each use of random numbers has a stream of its own.
 ALL = slice(None)
@@ -92,7 +92,7 @@ class GatedModel(GatedNetwork, PairTrainer):
         does not compute them.
         """
         # As one array, which XLA computes once; it would render each view anew for each use.
-        targets = ops.split(self._normalize(ops.concatenate(list(x)))[0], len(x))
+        targets = ops.split(self.normalize(ops.concatenate(list(x)))[0], len(x))
         rows = backends.row_numbers(targets[0])
         weights = ops.ones_like(rows, "float32") if sample_weight is None else sample_weight
         inputs = targets[:2]

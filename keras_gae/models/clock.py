@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae import randomness
-from keras_gae.tensors import Tensor
+from keras_gae._internal import randomness
+from keras_gae._internal.tensors import Tensor
 
 MOST_STEPS = 2**30  # The counters are int32.
 UNPLANNED_STEPS = 4000  # The length of the schedules in a loop that never states its own.

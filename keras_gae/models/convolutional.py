@@ -7,12 +7,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import backends, images, randomness
+from keras_gae._internal import backends, images, randomness
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import SlidingFactor
 from keras_gae.layers.sliding_factor import whole_cells
 from keras_gae.models.base import SWAP
 from keras_gae.models.tied import TiedGatedAutoencoder
-from keras_gae.tensors import Tensor
 
 CANDIDATES = SWAP + 1  # One more stream of random numbers.
 
@@ -71,7 +71,7 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
     def _make_factor(self, factors: int, **kwargs: Any) -> SlidingFactor:
         return SlidingFactor(factors, self.size, self.stride, **kwargs)
 
-    def _normalize(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def normalize(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         images.check_shape(x.shape, self.image_shape, "images")
         x = ops.reshape(ops.cast(x, "float32"), (*ops.shape(x)[:3], *self.image_shape[2:]))
         x, mean, scale = images.standardize(x) if self.options.normalize else (x, 0.0, 1.0)

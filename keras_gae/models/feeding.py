@@ -8,10 +8,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae.checks import is_dataset
-from keras_gae.images import Shape, as_array, as_images, check_counts, check_shape
-from keras_gae.rendering import render
-from keras_gae.tensors import Tensor
+from keras_gae._internal.checks import is_dataset
+from keras_gae._internal.images import Shape, as_array, as_images, check_counts, check_shape
+from keras_gae._internal.rendering import render
+from keras_gae._internal.tensors import Tensor
 
 FORMS = (
     "Pass pairs as `x, y`, as `[x, y]`, or as batches of `(x, y)`, `(x, y, sample_weight)` "

@@ -4,15 +4,15 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from keras_gae.checks import check_even
-from keras_gae.cir import CIR
+from keras_gae._internal.checks import check_even
+from keras_gae._internal.schedules import Ramp
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import PairPool
+from keras_gae.layers.cir import CIR
 from keras_gae.models import papers
 from keras_gae.models.base import GatedModel
 from keras_gae.models.options import Options
 from keras_gae.optimizers import CosineAdam
-from keras_gae.schedules import Ramp
-from keras_gae.tensors import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

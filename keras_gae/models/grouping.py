@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gae import backends
+from keras_gae._internal import backends
 from keras_gae.models import feeding
 
 GROUP = 10

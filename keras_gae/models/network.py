@@ -9,13 +9,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import images
-from keras_gae.batching import Batched
-from keras_gae.checks import check_positive
+from keras_gae._internal import images
+from keras_gae._internal.batching import Batched
+from keras_gae._internal.checks import check_positive
+from keras_gae._internal.saving import SavedSafely
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import GatedFactor, Mapping
 from keras_gae.models.options import Options
-from keras_gae.saving import SavedSafely
-from keras_gae.tensors import Tensor
 
 
 class GatedNetwork(SavedSafely):
@@ -69,7 +69,7 @@ class GatedNetwork(SavedSafely):
         self._encode = Batched(self, lambda x, y: self([x, y]))
         self._decode = Batched(self, self.decode)
         self._undo = Batched(self, functools.partial(self.decode, inverse=True))
-        self._errors = Batched(self, self._symmetric_error)
+        self._errors = Batched(self, self.symmetric_error)
 
     def _make_factor(self, factors: int, **kwargs: Any) -> GatedFactor:
         return GatedFactor(factors, **kwargs)
@@ -94,7 +94,7 @@ class GatedNetwork(SavedSafely):
         """Lay the last axis out as the first filter of each pair, then their partners."""
         return factors
 
-    def _normalize(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def normalize(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Float images of the model's own shape and contrast, with the mean and scale taken off."""
         images.check_shape(x.shape, self.image_shape, "images")
         x = ops.reshape(ops.cast(x, "float32"), (-1, *self.image_shape))
@@ -109,7 +109,7 @@ class GatedNetwork(SavedSafely):
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         x, y, *_ = inputs  # Later frames are for the loss alone.
         images.check_counts(x=x, y=y)
-        fx, fy = self._read([self._normalize(x)[0], self._normalize(y)[0]])
+        fx, fy = self._read([self.normalize(x)[0], self.normalize(y)[0]])
         return self.mapping(self._relate(fx, fy))
 
     def project(self, x: Tensor, bank: int = 0) -> Tensor:
@@ -117,11 +117,11 @@ class GatedNetwork(SavedSafely):
 
         Bank 0 reads the first image of a pair, and bank 1 the second.
         """
-        return self._in_halves(self.factor(self._normalize(x)[0], bank=bank))
+        return self._in_halves(self.factor(self.normalize(x)[0], bank=bank))
 
     def decode(self, x: Tensor, codes: Tensor, inverse: bool = False) -> Tensor:
         """`transform` on tensors: float32 `(n, *image_shape)`, in the range of `x`."""
-        normalized, mean, scale = self._normalize(x)
+        normalized, mean, scale = self.normalize(x)
         factors = self.factor(normalized, bank=1 if inverse else 0)
         gates = self.mapping(ops.cast(codes, "float32"), reverse=True)
         y = self._reconstruct(factors, gates, inverse) * scale + mean
@@ -131,8 +131,8 @@ class GatedNetwork(SavedSafely):
         low, high = images.per_row(ops.min(x, axes), y), images.per_row(ops.max(x, axes), y)
         return ops.minimum(ops.maximum(y, low), high)
 
-    def _symmetric_error(self, x: Tensor, y: Tensor, codes: Tensor) -> Tensor:
-        x, y = self._normalize(x)[0], self._normalize(y)[0]
+    def symmetric_error(self, x: Tensor, y: Tensor, codes: Tensor) -> Tensor:
+        x, y = self.normalize(x)[0], self.normalize(y)[0]
         (fx, fy), gates = self.factor([x, y]), self.mapping(codes, reverse=True)
         forward = ops.square(self._reconstruct(fx, gates, inverse=False) - y)
         backward = ops.square(self._reconstruct(fy, gates, inverse=True) - x)

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from keras_gae.cir import CIR
-from keras_gae.schedules import Ramp, as_ramp
+from keras_gae._internal.schedules import Ramp, as_ramp
+from keras_gae.layers.cir import CIR
 
 CHOICES = {"directions": ("alternate", "both", "forward"), "pixel_reduction": ("mean", "sum")}
 

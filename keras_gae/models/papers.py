@@ -6,10 +6,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gae.cir import CIR
+from keras_gae._internal.schedules import Ramp
+from keras_gae.layers.cir import CIR
 from keras_gae.optimizers import StaircaseSGD
 from keras_gae.regularizers import CommonNorm, FilterPenalty
-from keras_gae.schedules import Ramp
 
 
 def lattner_grachten() -> dict[str, Any]:

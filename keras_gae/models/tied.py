@@ -4,17 +4,17 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from keras_gae import backends, images
-from keras_gae.algebra import conjugate
-from keras_gae.checks import check_even
-from keras_gae.cir import CIR
+from keras_gae._internal import backends, images
+from keras_gae._internal.algebra import conjugate
+from keras_gae._internal.checks import check_even
+from keras_gae._internal.schedules import Ramp
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import ComplexCross
+from keras_gae.layers.cir import CIR
 from keras_gae.models import papers
 from keras_gae.models.base import Batch, GatedModel
 from keras_gae.models.options import Options
 from keras_gae.optimizers import CosineAdam
-from keras_gae.schedules import Ramp
-from keras_gae.tensors import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

@@ -13,13 +13,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae import backends
-from keras_gae.images import Shape, per_row, pixel_axes
+from keras_gae._internal import backends
+from keras_gae._internal.images import Shape, per_row, pixel_axes
+from keras_gae._internal.tensors import Tensor
 from keras_gae.models import feeding
 from keras_gae.models.clock import Clock, Pacer
 from keras_gae.models.grouping import steps_per_execution
 from keras_gae.optimizers import CosineAdam
-from keras_gae.tensors import Tensor
 
 
 class PairTrainer(keras.Model):

@@ -7,13 +7,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import images
-from keras_gae.batching import Batched
+from keras_gae._internal import images
+from keras_gae._internal.batching import Batched
+from keras_gae._internal.saving import SavedSafely, copy_model
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import as_frames
 from keras_gae.estimation.resampling import grey
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
-from keras_gae.saving import SavedSafely, copy_model
-from keras_gae.tensors import Tensor
 
 MOST_PIXELS = 2**26
 

@@ -7,13 +7,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import backends, images
-from keras_gae.batching import Batched
+from keras_gae._internal import backends, images
+from keras_gae._internal.batching import Batched
+from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import planes, similarity
 from keras_gae.motion.base import FrameEstimator
 from keras_gae.motion.field import MotionEstimator
 from keras_gae.motion.phases import Evidence
-from keras_gae.tensors import Tensor
 
 POINTS = 48  # Along each side of the frame.
 GUESSES = 96

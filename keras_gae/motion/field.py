@@ -6,12 +6,12 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers.sliding_factor import whole_cells
 from keras_gae.motion import planes
 from keras_gae.motion.base import FrameEstimator, own_filters, standard_frames
 from keras_gae.motion.phases import PhaseReader
 from keras_gae.motion.smoothing import relax
-from keras_gae.tensors import Tensor
 
 LEVELS = 5  # Each is half the size of the last, and so doubles the movement that is found.
 WARPS = 4  # At the finest level. Each coarser one, which costs less, has one more.

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from keras_gae import algebra
+from keras_gae._internal import algebra
+from keras_gae._internal.tensors import Tensor
 from keras_gae.layers.sliding_factor import whole_cells
 from keras_gae.motion import planes
-from keras_gae.tensors import Tensor
 
 GAIN = 1.3  # Images hold less of a filter's high frequencies than of its low ones, so turn it less.
 MISFIT = 0.06  # The disagreement that even a clean patch is allowed, which caps its weight.

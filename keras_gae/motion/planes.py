@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 
 def edged(z: Tensor) -> Tensor:

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation import RotationEstimator, resampling
 from keras_gae.motion import planes, similarity
 from keras_gae.motion.base import FrameEstimator, own_filters, standard_frames
 from keras_gae.motion.phases import PhaseReader
-from keras_gae.tensors import Tensor
 
 SMALL = 48  # Images whose shorter side is no longer than this keep the coarse answer.
 SIDES = 40, 160  # Of two views of the central square: one to judge the fit, and one to begin it.

@@ -7,9 +7,9 @@ import math
 
 from keras import ops
 
-from keras_gae.algebra import solve
+from keras_gae._internal.algebra import solve
+from keras_gae._internal.tensors import Tensor
 from keras_gae.motion.phases import Evidence
-from keras_gae.tensors import Tensor
 
 
 def movement(pose: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

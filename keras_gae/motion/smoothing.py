@@ -4,9 +4,9 @@ from typing import Any
 
 from keras import ops
 
+from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import planes
 from keras_gae.motion.phases import Evidence
-from keras_gae.tensors import Tensor
 
 SWEEPS, STEP, MOMENTUM = 12, 0.8, 0.85
 EDGE = 0.11  # Neighbours that differ by more pixels than this hold each other less,

@@ -9,8 +9,8 @@ import keras
 import numpy as np
 from PIL import Image
 
-from keras_gae.atomic import replacing
-from keras_gae.checks import check_positive
+from keras_gae._internal.atomic import replacing
+from keras_gae._internal.checks import check_positive
 from keras_gae.plots.drawing import Figure, floats, scaled
 
 MOST_COLUMNS = 16

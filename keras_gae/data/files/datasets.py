@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_gae.checks import check_positive
+from keras_gae._internal.checks import check_positive
 from keras_gae.data.batches import Batches
 from keras_gae.data.files.pixels import conform
 from keras_gae.data.files.readers import frames, read_pairs

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import keras
 
-from keras_gae import serving
-from keras_gae.atomic import replacing
+from keras_gae._internal import serving
+from keras_gae._internal.atomic import replacing
 
 FORMAT_VERSION = 2
 

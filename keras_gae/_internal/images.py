@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 Shape = tuple[int, ...]
 

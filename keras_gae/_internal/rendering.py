@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 
 def render(images: Tensor, warps: Tensor) -> Tensor:

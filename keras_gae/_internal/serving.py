@@ -7,9 +7,9 @@ from typing import Any
 
 import keras
 
-from keras_gae import backends
-from keras_gae.atomic import replacing
-from keras_gae.endpoints import Endpoints, endpoints_of, in_parts
+from keras_gae._internal import backends
+from keras_gae._internal.atomic import replacing
+from keras_gae._internal.endpoints import Endpoints, endpoints_of, in_parts
 
 SUFFIXES = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
 SAVED_MODEL_FILES = (

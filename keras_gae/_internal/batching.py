@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gae import backends
+from keras_gae._internal import backends
 
 MOST_ROWS = 1024
 MOST_VALUES = 2**20  # Of one array in one batch, so that large images come in small batches.

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")

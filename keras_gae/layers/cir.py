@@ -6,9 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae import backends, randomness
-from keras_gae.schedules import Ramp, as_ramp
-from keras_gae.tensors import Tensor
+from keras_gae._internal import backends, randomness
+from keras_gae._internal.schedules import Ramp, as_ramp
+from keras_gae._internal.tensors import Tensor
 
 RISING_WEIGHT = Ramp(0.0, 0.9, start=0.2, end=0.7)
 NARROWING_K = Ramp(2, 1, start=0.2, end=0.7)

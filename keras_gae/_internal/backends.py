@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 
 def on_tensorflow() -> bool:

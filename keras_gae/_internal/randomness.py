@@ -10,7 +10,7 @@ import math
 import numpy as np
 from keras import ops
 
-from keras_gae.tensors import Tensor
+from keras_gae._internal.tensors import Tensor
 
 
 def _hash(z: Tensor) -> Tensor:

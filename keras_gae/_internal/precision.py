@@ -6,8 +6,8 @@ from pathlib import Path
 import keras
 from keras import ops
 
-from keras_gae import backends
-from keras_gae.tensors import Tensor
+from keras_gae._internal import backends
+from keras_gae._internal.tensors import Tensor
 
 
 @functools.cache

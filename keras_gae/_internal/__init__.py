@@ -1,0 +1,1 @@
+"""What the package's parts share, and users do not import."""
