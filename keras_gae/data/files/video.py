@@ -18,17 +18,12 @@ CONTAINERS = "mov,matroska,avi,mpeg,mpegvideo,mpegts,asf,flv,ogg,mxf,yuv4mpegpip
 
 def frames(path: Path) -> Iterator[np.ndarray]:
     """Each frame as a player shows it: upright, with square pixels."""
-    try:
-        import av
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"Reading video needs PyAV: pip install av. Received: {path}"
-        ) from error
+    import av
 
     options = {"format_whitelist": CONTAINERS}
     with (
         reading(path, av.FFmpegError),
-        av.open(str(path.absolute()), container_options=options, metadata_errors="ignore") as file,
+        av.open(str(path.absolute()), container_options=options) as file,
     ):
         if not file.streams.video:
             raise ValueError("it has no video track")
