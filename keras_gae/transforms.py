@@ -22,19 +22,21 @@ class Transform(ABC):
     period: float | tuple[float | None, ...] | None = None
 
     def draw(
-        self, rng: np.random.Generator, n: int, views: int = 2
+        self, rng: np.random.Generator, n: int, views: int = 2, partners: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw `n` transformations.
 
         The first view has a random pose of its own, so that all views are equally blurred by
-        resampling. Each further view is the one before it, transformed.
+        resampling. Each further view is the one before it, transformed. With `partners`, rows 0
+        and 1 share a transformation, as do rows 2 and 3, and so on.
 
         Returns:
             The warps, float32 `(n, views, 2, 3)`, and the true values, `(n,)` or `(n, d)`.
         """
         if views < 2:
             raise ValueError(f"A pair needs at least two views. Received: views={views}")
-        values = self._sample(rng, n)
+        uses = 2 if partners else 1
+        values = self._sample(rng, -(-n // uses)).repeat(uses, axis=0)[:n]
         step, warps = self._warp(values), [self._start(rng, values, (views - 1) / 2)]
         for _ in range(views - 1):
             warps.append(warps[-1] @ step)

@@ -185,3 +185,30 @@ def test_bad_datasets_are_refused(tf):
         data.sequence_pairs(frames, steps=[3])
     with pytest.raises(tf.errors.InvalidArgumentError, match="NaN"):
         epoch(data.transformed_pairs(frames.map(lambda x: x / 0), Rotation()))
+
+
+def test_sequences_of_vectors(tf):
+    rows = numbered(12, image=(16,))
+    ragged, even = np.split(rows, [5]), rows.reshape(2, 6, 16)
+    signature = tf.TensorSpec((None, 16), "uint8")
+    for source, vectors, lengths in [
+        (rows, False, [12]),
+        (ragged, False, [5, 7]),
+        (even, True, [6, 6]),
+        (list(even), True, [6, 6]),
+        (tf.data.Dataset.from_tensor_slices(rows), False, [12]),
+        (tf.data.Dataset.from_tensor_slices(even), True, [6, 6]),
+        (tf.data.Dataset.from_generator(lambda: ragged, output_signature=signature), False, [5, 7]),
+    ]:
+        x, y = epoch(data.sequence_pairs(source, vectors=vectors))
+        assert x.shape[1:] == (16,)
+        assert numbers(x, y) == expected_numbers(lengths, [1], False)
+
+
+@pytest.mark.parametrize("count", [8, 9])
+def test_large_batches_are_the_same_as_small_ones(count, monkeypatch):
+    in_blocks = data.transformed_pairs(numbered(count), Rotation(), 4)
+    monkeypatch.setattr("keras_gae.data.batches.BLOCK_BYTES", 1)
+    singly = data.transformed_pairs(numbered(count), Rotation(), 4)
+    assert singly.element_spec == in_blocks.element_spec
+    np.testing.assert_equal([epoch(singly), epoch(singly)], [epoch(in_blocks), epoch(in_blocks)])

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from keras_gae._internal.images import as_pixels
+from keras_gae.data.partners import partner_order
 
 BLOCK_BYTES = 2**20  # Each call from tf.data into Python costs as much as a small training step.
 
@@ -16,7 +17,8 @@ BLOCK_BYTES = 2**20  # Each call from tf.data into Python costs as much as a sma
 class Batches(keras.utils.PyDataset):
     """Epochs of `make(indices, rng)` over `count` examples, in a fresh order each time.
 
-    A batch depends only on the seed, the epoch and its own index.
+    A batch depends only on the seed, the epoch and its own index. With `groups`, an integer for
+    each example, the order keeps partners together; `make` adds their groups to the batch.
     """
 
     def __init__(
@@ -25,10 +27,11 @@ class Batches(keras.utils.PyDataset):
         make: Callable[[np.ndarray, np.random.Generator], Any],
         batch_size: int,
         seed: int,
+        groups: np.ndarray | None = None,
     ) -> None:
         super().__init__()
         self.count, self.make, self.batch_size, self.seed = count, make, batch_size, seed
-        self.epoch = -1
+        self.groups, self.epoch = groups, -1
         self.on_epoch_end()
 
     def __len__(self) -> int:
@@ -44,7 +47,8 @@ class Batches(keras.utils.PyDataset):
 
     def on_epoch_end(self) -> None:
         self.epoch += 1
-        self.order = np.random.default_rng([self.seed, self.epoch]).permutation(self.count)
+        rng = np.random.default_rng([self.seed, self.epoch])
+        self.order = shuffled_order(self.count, self.groups, self.batch_size, rng)
 
     def _batch(self, epoch: int, order: np.ndarray, index: int) -> Any:
         start = index * self.batch_size
@@ -58,19 +62,43 @@ class Batches(keras.utils.PyDataset):
         import tensorflow as tf
 
         example = self[0]
-        signature = keras.tree.map_structure(
-            lambda array: tf.TensorSpec((None, *array.shape[1:]), array.dtype), example
-        )
-        together = max(1, BLOCK_BYTES // sum(z.nbytes for z in keras.tree.flatten(example)))
+        together = BLOCK_BYTES // sum(z.nbytes for z in keras.tree.flatten(example))
+        all_full = not self.count % self.batch_size
+
+        def generate(parts: Callable[[], Iterator[Any]], rows: int | None) -> Any:
+            signature = keras.tree.map_structure(
+                lambda array: tf.TensorSpec((rows, *array.shape[1:]), array.dtype), example
+            )
+            return tf.data.Dataset.from_generator(parts, output_signature=signature).prefetch(2)
 
         def blocks() -> Iterator[Any]:
             batches = iter(self)
             while block := list(itertools.islice(batches, together)):
                 yield keras.tree.map_structure(lambda *parts: np.concatenate(parts), *block)
 
-        dataset = tf.data.Dataset.from_generator(blocks, output_signature=signature).prefetch(2)
-        dataset = dataset.rebatch(self.batch_size, drop_remainder=not self.count % self.batch_size)
+        if together > 1 and len(self) > 1:
+            dataset = generate(blocks, None).rebatch(self.batch_size, drop_remainder=all_full)
+        else:
+            dataset = generate(self.__iter__, self.batch_size if all_full else None)
         return dataset.apply(tf.data.experimental.assert_cardinality(len(self)))
+
+
+def shuffled_order(
+    count: int,
+    groups: np.ndarray | None,
+    batch_size: int,
+    rng: np.random.Generator,
+    filled: int = 0,
+) -> np.ndarray:
+    """A random order of `count` examples: `partner_order` if they have groups."""
+    if groups is None:
+        return rng.permutation(count)
+    return partner_order(groups, batch_size, rng, filled)
+
+
+def pair_batch(x: Any, y: Any, groups: Any = None) -> Any:
+    """The batch form of ready-made pairs, with partners or without."""
+    return (x, y) if groups is None else {"x": x, "y": y, "group": groups}
 
 
 def image_array(images: Any) -> np.ndarray:

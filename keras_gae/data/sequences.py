@@ -1,14 +1,15 @@
-"""Pairs taken from ordered frames: video, or views of an object on a turntable."""
+"""Pairs taken from ordered frames: video, views of an object on a turntable, or vectors."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from keras_gae._internal.checks import check_positive, is_dataset
-from keras_gae.data.batches import Batches, gather, image_array
+from keras_gae._internal.images import as_pixels
+from keras_gae.data.batches import Batches, gather
 from keras_gae.data.files.pixels import MOST_CHANNELS
+from keras_gae.data.pairing import FramePairs, Pairing
 
 
 def sequence_pairs(
@@ -17,6 +18,8 @@ def sequence_pairs(
     cyclic: bool = False,
     batch_size: int = 250,
     seed: int = 0,
+    steady: bool = False,
+    vectors: bool = False,
 ) -> Any:
     """Unlabelled pairs for `model.fit`: every frame with the frame each of `steps` later.
 
@@ -28,6 +31,10 @@ def sequence_pairs(
         cyclic: Whether a sequence's first frame follows its last.
         batch_size: Pairs in a batch. The last batch of an epoch may hold fewer.
         seed: Fixes the order of every epoch.
+        steady: Whether each sequence moves at one rate. Its pairs of one step are then partners:
+            they come together, in batches of `{"x", "y", "group"}`.
+        vectors: Read `(n, frames, features)` as sequences of vectors, not as grey images. One such
+            sequence, or several whose lengths differ, is read so without being told.
 
     Returns:
         A `tf.data.Dataset` of `(x, y)`, shuffled afresh each time it is iterated. Without
@@ -39,30 +46,29 @@ def sequence_pairs(
         10
     """
     check_positive(batch_size=batch_size)
-    _check_steps(steps)
+    pairing = Pairing(steps, cyclic, steady)
     if is_dataset(sequences):
         from keras_gae.data import streams
 
         source = streams.images_of(sequences)
         shape = source.element_spec.shape
-        of_frames = shape.rank is None or _is_image(tuple(shape))
+        of_frames = shape.rank is None or _is_frame(tuple(shape), vectors)
         if cyclic and of_frames:
             raise ValueError(
                 "A stream of single frames cannot be cyclic: pass a Dataset of whole sequences. "
                 f"Received: elements of shape {shape}"
             )
-        indices = partial(_frame_numbers, steps=steps, cyclic=cyclic)
-        return streams.paired(source, of_frames, indices, max(map(abs, steps)), batch_size, seed)
-    frames, first, second, _ = _index(sequences, steps, cyclic)
+        return streams.paired(source, of_frames, pairing, batch_size, seed)
+    frames, pairs = _index(sequences, pairing, vectors)
 
-    def make(indices: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        return gather(frames, first[indices]), gather(frames, second[indices])
+    def make(indices: np.ndarray, rng: np.random.Generator) -> Any:
+        return pairs.batch(frames, indices)
 
-    return Batches(len(first), make, batch_size, seed).to_dataset()
+    return Batches(len(pairs.first), make, batch_size, seed, pairs.groups).to_dataset()
 
 
 def labelled_sequence_pairs(
-    sequences: Any, steps: Sequence[int] = (1,), cyclic: bool = False
+    sequences: Any, steps: Sequence[int] = (1,), cyclic: bool = False, vectors: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """All the pairs of `sequence_pairs` from arrays, as `(x, y, steps)`, for evaluation.
 
@@ -71,46 +77,51 @@ def labelled_sequence_pairs(
         >>> steps.tolist()
         [-1, -1, 2]
     """
-    _check_steps(steps)
-    frames, first, second, values = _index(sequences, steps, cyclic)
-    return gather(frames, first), gather(frames, second), values
+    frames, pairs = _index(sequences, Pairing(steps, cyclic), vectors)
+    return gather(frames, pairs.first), gather(frames, pairs.second), pairs.steps
 
 
-def _check_steps(steps: Sequence[int]) -> None:
-    if np.ndim(steps) != 1 or np.asarray(steps).dtype.kind != "i":
-        raise ValueError(f"`steps` must list one or more integers. Received: {steps=}")
-
-
-def _is_image(shape: tuple[int | None, ...]) -> bool:
-    return len(shape) < 3 or (len(shape) == 3 and (shape[-1] or 0) <= MOST_CHANNELS)
-
-
-def _starts_and_steps(length: int, steps: Sequence[int], cyclic: bool) -> np.ndarray:
-    step, start = np.reshape(np.meshgrid(steps, np.arange(length), indexing="ij"), (2, -1))
-    return np.stack([start, step])[:, cyclic | ((start + step >= 0) & (start + step < length))]
-
-
-def _frame_numbers(length: int, steps: Sequence[int], cyclic: bool) -> np.ndarray:
-    start, step = _starts_and_steps(length, steps, cyclic)
-    return np.stack([start, (start + step) % length])
-
-
-def _index(sequences: Any, steps: Sequence[int], cyclic: bool) -> tuple[np.ndarray, ...]:
-    """All frames in one array; each pair's first and second frame in it; each pair's step."""
-    if isinstance(sequences, list | tuple) and sequences and not _is_image(np.shape(sequences[0])):
-        lengths, frames = [len(clip) for clip in sequences], np.concatenate(sequences)
-    elif _is_image((frames := np.asarray(sequences)).shape[1:]):
-        lengths = list(frames.shape[:1])
-    else:
-        lengths, frames = [frames.shape[1]] * len(frames), frames.reshape(-1, *frames.shape[2:])
-    frames = image_array(frames)
-    offsets = np.cumsum([0, *lengths[:-1]])
-    first, second = np.hstack(
-        [o + _frame_numbers(n, steps, cyclic) for o, n in zip(offsets, lengths, strict=True)]
-    )
-    if not len(first):
+def _index(sequences: Any, pairing: Pairing, vectors: bool) -> tuple[np.ndarray, FramePairs]:
+    """All frames in one checked array, and the pairs among them."""
+    frames, lengths = _join(sequences, vectors)
+    frames = as_pixels(frames, "sequences")
+    if frames.ndim not in ((2,) if vectors else (2, 3, 4)):
         raise ValueError(
-            f"The sequences are too short for a pair. Received: {max(lengths)} frames, {steps=}"
+            "A frame must be a vector or, without `vectors=True`, (height, width[, channels]). "
+            f"Received: frames of shape {frames.shape[1:]}"
         )
-    values = np.hstack([_starts_and_steps(n, steps, cyclic)[1] for n in lengths])
-    return frames, first, second, values
+    pairs = pairing.pairs(lengths)
+    if not len(pairs.first):
+        raise ValueError(
+            "The sequences are too short for a pair. "
+            f"Received: {max(lengths)} frames, steps={pairing.steps}"
+        )
+    return frames, pairs
+
+
+def _join(sequences: Any, vectors: bool) -> tuple[np.ndarray, list[int]]:
+    """The frames of one sequence or of several, end to end, and each sequence's length."""
+    if isinstance(sequences, list | tuple) and sequences:
+        shapes = {np.shape(item) for item in sequences}
+        if len(shapes) > 1 and (
+            len({shape[1:] for shape in shapes}) > 1 or min(map(len, shapes)) < 2
+        ):
+            raise ValueError(
+                "All frames, whether images or vectors, must have one shape. "
+                f"Received: items of shapes {sorted(shapes)[:4]}"
+            )
+        if len(shapes) > 1 or not _is_frame(shapes.pop(), vectors):
+            return np.concatenate(sequences), [len(clip) for clip in sequences]
+    frames = np.asarray(sequences)
+    if _is_frame(frames.shape[1:], vectors):
+        return frames, list(frames.shape[:1])
+    return frames.reshape(-1, *frames.shape[2:]), [frames.shape[1]] * len(frames)
+
+
+def _is_frame(shape: tuple[int | None, ...], vectors: bool) -> bool:
+    """Whether `shape` is that of one frame, not of a sequence. `None` is a length that varies."""
+    if len(shape) < 2 or vectors:
+        return len(shape) < 2
+    if len(shape) == 2:
+        return shape[0] is not None
+    return len(shape) == 3 and (shape[-1] or 0) <= MOST_CHANNELS

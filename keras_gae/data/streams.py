@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_gae.transforms import Transform
+from keras_gae.data.batches import pair_batch, shuffled_order
+from keras_gae.data.pairing import FramePairs, Pairing
 
 SHUFFLE_BYTES = 2**27
 SHUFFLE_ELEMENTS = 50_000
@@ -33,77 +35,105 @@ def images_of(dataset: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def warped(
-    images: tf.data.Dataset, transform: Transform, views: int, batch_size: int, seed: int
-) -> tf.data.Dataset:
-    """Batches of `{"image", "warps"}`."""
-    _check_image_shape(images.element_spec.shape)
-    epochs = itertools.count()
-
-    def draw() -> Iterator[np.ndarray]:
-        rng = np.random.default_rng([seed, next(epochs)])
-        while True:
-            yield transform.draw(rng, batch_size, views)[0]
-
-    warps = tf.data.Dataset.from_generator(
-        draw, output_signature=tf.TensorSpec((None, views, 2, 3))
-    ).apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
-    return (
-        tf.data.Dataset.zip(_shuffled(images, batch_size, seed), warps)
-        .map(lambda image, warps: {"image": image, "warps": warps[: tf.shape(image)[0]]})
-        .prefetch(2)
-    )
-
-
-def paired(
-    source: tf.data.Dataset,
-    of_frames: bool,
-    indices: Callable[[int], np.ndarray],
-    span: int,
+    images: tf.data.Dataset,
+    draw: Callable[[np.ndarray, np.random.Generator], dict[str, np.ndarray]],
     batch_size: int,
     seed: int,
 ) -> tf.data.Dataset:
-    """Batches of `(x, y)` from a Dataset of frames or of sequences.
+    """Batches of `{"image"}`, with what `draw(numbers, rng)` gives for that many images."""
+    _check_shape(images.element_spec.shape, ranks=(2, 3))
+    epochs = itertools.count()
 
-    `indices(length)` gives the `(2, pairs)` frame numbers of a sequence's pairs, which are at most
-    `span` apart.
-    """
-    shape, count = source.element_spec.shape, int(source.cardinality())
-    _check_image_shape(shape if of_frames else shape[1:])
-    if of_frames:
-        source = source.window(span + 1, shift=1).flat_map(lambda window: window.batch(span + 1))
-        # Beyond `span` frames, each further frame brings the same number of pairs.
-        short, longer = (indices(min(max(count, 0), span) + i).shape[1] for i in (0, 1))
-        total = short + max(count - span, 0) * (longer - short) if count > 0 else None
-    else:
-        total = count * indices(shape[0]).shape[1] if count > 0 and shape[0] else None
+    def draws() -> Iterator[dict[str, np.ndarray]]:
+        rng = np.random.default_rng([seed, next(epochs)])
+        for start in itertools.count(0, batch_size):
+            yield draw(start + np.arange(batch_size), rng)
+
+    def join(image: tf.Tensor, drawn: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return {"image": image} | {key: z[: tf.shape(image)[0]] for key, z in drawn.items()}
+
+    example = draw(np.arange(1), np.random.default_rng(seed))
+    signature = {key: tf.TensorSpec((None, *z.shape[1:]), z.dtype) for key, z in example.items()}
+    drawn = tf.data.Dataset.from_generator(draws, output_signature=signature).apply(
+        tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
+    )
+    shuffled = images.shuffle(_capacity(images.element_spec, SHUFFLE_BYTES), seed=seed)
+    return tf.data.Dataset.zip(shuffled.batch(batch_size), drawn).map(join).prefetch(2)
+
+
+def paired(
+    source: tf.data.Dataset, of_frames: bool, pairing: Pairing, batch_size: int, seed: int
+) -> tf.data.Dataset:
+    """Batches of pairs from a Dataset of frames or of sequences, shuffled a pool at a time."""
+    shape, dtype = source.element_spec.shape, source.element_spec.dtype
+    frame = shape if of_frames else shape[1:]
+    _check_shape(frame, ranks=(1, 2, 3))
+    elements = int(source.cardinality())  # Negative if it is not known.
+    clips, length = (1, elements) if of_frames else (elements, shape[0] or -1)
+    total = clips * pairing.count(length) if min(clips, length) > 0 else None
     if total == 0:
-        raise ValueError(f"The sequences are too short for a pair. Received: {span} frames apart")
+        raise ValueError(f"The sequences are too short for a pair. Received: steps={pairing.steps}")
+    # A pool is held twice while its parts are joined.
+    capacity = _capacity(tf.TensorSpec(frame, dtype), SHUFFLE_BYTES // 2)
+    pools = _pools_of_frames if of_frames else _pools_of_sequences
+    epochs = itertools.count()
 
-    def own_indices(length: int) -> np.ndarray:
-        pairs = indices(length)
-        # Windows overlap, so each gives only the pairs that use its first frame.
-        return pairs[:, pairs.min(axis=0) == 0] if of_frames else pairs
+    def parts() -> Iterator[Any]:
+        rng, done = np.random.default_rng([seed, next(epochs)]), 0
+        for frames, pairs in pools(source, pairing, capacity):
+            if count := len(pairs.first):
+                order = shuffled_order(count, pairs.groups, batch_size, rng, done % batch_size)
+                for start in range(0, count, batch_size):
+                    yield pairs.batch(frames, order[start : start + batch_size])
+                done += count
+        if not done:
+            raise ValueError(
+                f"The sequences are too short for a pair. Received: steps={pairing.steps}"
+            )
 
-    def pairs_of(frames: tf.Tensor) -> tf.data.Dataset:
-        numbers = tf.numpy_function(own_indices, [tf.shape(frames)[0]], tf.int64)
-        numbers = tf.transpose(tf.ensure_shape(numbers, (2, None)))
-        return tf.data.Dataset.from_tensor_slices(numbers).map(lambda i: tf.gather(frames, i))
-
-    pairs = source.flat_map(pairs_of)
+    view = tf.TensorSpec((None, *frame), dtype)
+    signature = pair_batch(view, view, tf.TensorSpec((None,), "int32") if pairing.steady else None)
+    batches = tf.data.Dataset.from_generator(parts, output_signature=signature).rebatch(batch_size)
     if total:
-        pairs = pairs.apply(tf.data.experimental.assert_cardinality(total))
-    return _shuffled(pairs, batch_size, seed).map(lambda xy: (xy[:, 0], xy[:, 1])).prefetch(2)
+        batches = batches.apply(tf.data.experimental.assert_cardinality(-(-total // batch_size)))
+    return batches.prefetch(2)
 
 
-def _check_image_shape(shape: tf.TensorShape) -> None:
-    if shape.rank not in (2, 3) or not shape.is_fully_defined():
+def _pools_of_frames(
+    source: tf.data.Dataset, pairing: Pairing, capacity: int
+) -> Iterator[tuple[np.ndarray, FramePairs]]:
+    """One long recording, in pools that overlap so that no pair is lost between them."""
+    kept = np.empty((0, *source.element_spec.shape), source.element_spec.dtype.name)
+    for fresh in source.batch(capacity).as_numpy_iterator():
+        frames = np.concatenate([kept, fresh])
+        yield frames, pairing.pairs([len(frames)], seen=len(kept))
+        kept = frames[max(len(frames) - pairing.span, 0) :].copy()
+
+
+def _pools_of_sequences(
+    source: tf.data.Dataset, pairing: Pairing, capacity: int
+) -> Iterator[tuple[np.ndarray, FramePairs]]:
+    """Whole recordings, as many at a time as fill a pool."""
+    clips, earlier = source.as_numpy_iterator(), 0
+    while True:
+        pool, frames = [], 0
+        while frames < capacity and (clip := next(clips, None)) is not None:
+            pool.append(clip)
+            frames += len(clip)
+        if not pool:
+            return
+        yield np.concatenate(pool), pairing.pairs([len(clip) for clip in pool], earlier=earlier)
+        earlier += len(pool)
+
+
+def _check_shape(shape: tf.TensorShape, ranks: tuple[int, ...]) -> None:
+    if shape.rank not in ranks or not shape.is_fully_defined():
         raise ValueError(
             "Each image must have one known shape, (height, width) or (height, width, channels): "
             f"unbatch or resize the Dataset. Received: shape {shape}"
         )
 
 
-def _shuffled(dataset: tf.data.Dataset, batch_size: int, seed: int) -> tf.data.Dataset:
-    spec = dataset.element_spec
-    fitting = SHUFFLE_BYTES // (spec.shape.num_elements() * spec.dtype.size)
-    return dataset.shuffle(min(max(fitting, 1), SHUFFLE_ELEMENTS), seed=seed).batch(batch_size)
+def _capacity(spec: tf.TensorSpec, size: int) -> int:
+    """How many elements to shuffle at once, in `size` bytes."""
+    return min(max(size // (spec.shape.num_elements() * spec.dtype.size), 1), SHUFFLE_ELEMENTS)
