@@ -132,6 +132,16 @@ def test_the_path_takes_a_point_where_the_steps_do(steps):
         assert posed(3 + 4j, *total) == pytest.approx(point, abs=1e-6)
 
 
+def test_a_step_without_confidence_does_not_enter_the_path():
+    steps = np.array([[0.0, 1, 5, 0], [170, 0, 40, 40], [0, 1, 0, 2]])
+    result = {"value": steps, "confidence": [0.9, 0.49, 0.5]}
+    for path in motion.camera_path(result), motion.camera_path(*result.values()):
+        np.testing.assert_allclose(path, [[0, 1, 5, 0], [0, 1, 5, 0], [0, 1, 5, 2]])
+    assert steps[1, 0] == 170
+    with pytest.raises(ValueError, match=r"`confidence` \(n,\)"):
+        motion.camera_path(steps, [1, 1])
+
+
 @given(st.integers(1, 6), st.integers(1, 6))
 def test_resampling_agrees_with_scipy(height, width):
     z, places = rng.random((1, height, width), "float32"), rng.uniform(-2, 8, (2, 1, 3, 3))

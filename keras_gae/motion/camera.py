@@ -1,6 +1,6 @@
 """The movement of a whole frame, from that of its points."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -119,19 +119,34 @@ def _through_two_points(*grids: Tensor) -> Tensor:
     return ops.stack([a, b, u - a * x - b * y, v - a * y + b * x], axis=-1)
 
 
-def camera_path(steps: Any) -> np.ndarray:
-    """Add up a `CameraEstimator`'s `(n, 4)` steps to the pose of each frame against the first.
+def camera_path(steps: Any, confidence: Any = None) -> np.ndarray:
+    """Add up a `CameraEstimator`'s steps to the pose of each frame against the first.
 
     Degrees run on beyond 180, so that the path is continuous. Errors add up too.
+
+    Args:
+        steps: The estimator's result, or its `"value"`, `(n, 4)`.
+        confidence: `(n,)`; by default the result's own. A step below 0.5, as across a cut, counts
+            as no movement.
 
     Example:
         >>> camera_path([[0, 1, 5, 0], [90, 2, 0, 0]]).round(3)
         array([[  0.,   1.,   5.,   0.],
                [ 90.,   2.,   0., -10.]])
     """
+    if isinstance(steps, Mapping):
+        confidence = steps["confidence"] if confidence is None else confidence
+        steps = steps["value"]
     steps = images.as_array(steps, "steps").astype("float64")
-    if steps.shape[1:] != (4,) or steps[:, 1].min() <= 0:
-        raise ValueError(f"`steps` must be (n, 4), with positive scales. Received: {steps!r}")
+    sure = np.ones(len(steps)) if confidence is None else images.as_array(confidence, "confidence")
+    if steps.shape[1:] != (4,) or sure.shape != steps.shape[:1]:
+        raise ValueError(
+            "`steps` must be (n, 4), and `confidence` (n,). "
+            f"Received: shapes {steps.shape} and {sure.shape}"
+        )
+    steps[sure < 0.5] = 0, 1, 0, 0
+    if steps[:, 1].min() <= 0:
+        raise ValueError(f"`steps` must have positive scales. Received: {steps[:, 1].min()}")
     degrees, scales = np.cumsum(steps[:, 0]), np.cumprod(steps[:, 1])
     linear = scales * np.exp(-1j * np.radians(degrees))  # Acts on right + i · down.
     shifts = linear * np.cumsum((steps[:, 2] + 1j * steps[:, 3]) / linear)
