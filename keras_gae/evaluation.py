@@ -32,7 +32,8 @@ def evaluate(
           such partner are left out);
         - `dbi`: the Davies-Bouldin index of the codes, grouped by value;
         - `error`: the mean distance from the true value to a 5-neighbour classifier's answer, the
-          short way round: for rotations, the rotation error in degrees;
+          short way round: for rotations, the rotation error in degrees. Of values with equally
+          many votes, that of the nearest neighbour wins;
         - `flips`: how many answers are off by more than a quarter of the period.
 
     Example:
@@ -44,7 +45,7 @@ def evaluate(
         ['dbi', 'error', 'flips', 'mscre', 'msre']
     """
     from sklearn.metrics import davies_bouldin_score
-    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.neighbors import NearestNeighbors
 
     x, y, values = _checked(pairs, "pairs", least=3)
     known_x, known_y, known_values = _checked(reference, "reference", least=NEIGHBOURS)
@@ -60,8 +61,9 @@ def evaluate(
     crossed = model.reconstruction_error(x, y, codes[partners])
 
     classes, known_labels = np.unique(known_values, axis=0, return_inverse=True)
-    classifier = KNeighborsClassifier(NEIGHBOURS).fit(model.encode(known_x, known_y), known_labels)
-    gaps = np.abs(classes[classifier.predict(codes)] - values)
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(model.encode(known_x, known_y))
+    votes = known_labels[search.kneighbors(codes, return_distance=False)]
+    gaps = np.abs(classes[_winners(votes)] - values)
     periods = np.array([p or np.inf for p in np.ravel(np.array(period, object))])
     gaps = np.minimum(gaps % periods, periods - gaps % periods)
     return {
@@ -84,6 +86,12 @@ def _checked(pairs: tuple[np.ndarray, ...], name: str, least: int) -> tuple[np.n
     if not np.isfinite(values).all():
         raise ValueError(f"The values of `{name}` must be finite. Received: NaN or infinity")
     return pairs[0], pairs[1], values
+
+
+def _winners(votes: np.ndarray) -> np.ndarray:
+    """The commonest label of each row, and of several such the first."""
+    counts = (votes[:, :, None] == votes[:, None]).sum(axis=2)
+    return votes[np.arange(len(votes)), counts.argmax(axis=1)]
 
 
 def _partners(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -46,6 +46,12 @@ def test_the_classifier_takes_a_vote_of_five():
     assert evaluate(Oracle(), pairs([0, 0.1, 0.2], [20, 20, 23]), reference)["error"] == 1
 
 
+def test_a_tied_vote_goes_to_the_nearest_neighbour():
+    for values in [0, 10, 20, 30, 40], [10, 10, 20, 30, 30]:
+        test = pairs([0, 0.1, 3.9, 4], np.take(values, [0, 0, 4, 4]))
+        assert evaluate(Oracle(), test, pairs(range(5), values))["error"] == 0
+
+
 def test_vector_values_have_a_period_each():
     reference = pairs(np.repeat([0, 10], 5), [(179, 0)] * 5 + [(0, 0)] * 5)
     test = pairs([0, 1, 10, 11], [(-178, 4)] * 2 + [(0, 0)] * 2)
