@@ -212,7 +212,7 @@ def test_other_mistakes_are_named(model, estimator, labelled):
     with pytest.raises(TypeError, match="MotionEstimator"):
         calibrate(keras_gae.ConvolutionalGatedAutoencoder((None, None)), *labelled)
     with pytest.raises(ValueError, match=r"\(n, 16, 16\)"):
-        estimator.estimate(labelled[0][0], labelled[1][0])
+        estimator.estimate(labelled[0][:, 1:], labelled[1][:, 1:])
 
 
 def test_only_noise_on_a_plain_background_is_quietened():

@@ -175,8 +175,8 @@ def test_what_cannot_be_measured_scores_low(name):
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        ((30, 30), (30, 30), r"x\[None\]"),
-        ((30, 30, 3), (30, 30, 3), r"x\[None\]"),
+        ((30,), (30,), "height, width"),
+        ((2, 3, 30, 30), (2, 3, 30, 30), "channels-first"),
         ((1, 30, 30, 5), (1, 30, 30, 5), "4 channels"),
         ((1, 30, 30), (1, 30, 31), "same height and width"),
         ((1, 30, 30), (2, 30, 30), "same number"),

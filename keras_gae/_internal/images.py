@@ -10,10 +10,16 @@ from keras_gae._internal.tensors import Tensor
 Shape = tuple[int, ...]
 
 FAINTEST, BRIGHTEST = 1e-9, 1e15
+CHANNELS_FIRST = " It seems to be channels-first: put them last with `np.moveaxis(images, -3, -1)`."
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """Convert to NumPy, and refuse what is empty, not numbers, or not finite in float32."""
+    """Convert to NumPy, and refuse what is empty, masked, not numbers, or not finite in float32."""
+    if _is_masked(values):
+        raise ValueError(
+            f"`{name}` is a masked array, and what lies under its mask would be used. "
+            "Give those places a value first, with `.filled(value)`."
+        )
     array = np.asarray(ops.convert_to_numpy(values) if ops.is_tensor(values) else values)
     if array.dtype.kind not in "buif":
         raise ValueError(f"`{name}` must be an array of numbers. Received: dtype={array.dtype}")
@@ -25,6 +31,12 @@ def as_array(values: Any, name: str) -> np.ndarray:
             row = np.argwhere(~(np.abs(array) <= limit))[0, 0]
             raise ValueError(f"`{name}` holds NaN or infinite values, first in {name}[{row}].")
     return array
+
+
+def _is_masked(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return any(map(_is_masked, values))
+    return np.ma.isMaskedArray(values) and np.ma.is_masked(values)
 
 
 def as_pixels(values: Any, name: str) -> np.ndarray:
@@ -39,18 +51,24 @@ def as_pixels(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def check_shape(shape: Any, image_shape: Shape, name: str) -> None:
-    """Refuse a batch of another shape. A channel axis of length one may be present or not.
+def fits(shape: Any, image_shape: Shape) -> bool:
+    """Whether an image has this shape. A channel axis of length one may be present or not.
 
     An axis that is `None` in `image_shape` may have any length.
     """
-    sizes = enumerate(tuple(shape)[1:])
-    given = tuple(None if image_shape[i : i + 1] == (None,) else size for i, size in sizes)
+    given = tuple(None if image_shape[i : i + 1] == (None,) else n for i, n in enumerate(shape))
     grey = (*image_shape[:2], 1)
-    if given != image_shape and {given, image_shape} != {grey, grey[:2]}:
+    return given == image_shape or {given, image_shape} == {grey, grey[:2]}
+
+
+def check_shape(shape: Any, image_shape: Shape, name: str) -> None:
+    """Refuse a batch whose images have another shape."""
+    shape = tuple(shape)
+    if not fits(shape[1:], image_shape):
+        moved = len(shape) > 2 and fits((*shape[-2:], shape[-3]), image_shape)
         raise ValueError(
             f"`{name}` must be a batch of shape (n, {', '.join(map(str, image_shape))}), "
-            f"as the model was built for. Received: shape={tuple(shape)}"
+            f"as the model was built for.{CHANNELS_FIRST if moved else ''} Received: {shape=}"
         )
 
 

@@ -14,6 +14,7 @@ from keras_gae.estimation import harmonics
 from keras_gae.estimation.background import has_plain_background
 from keras_gae.estimation.estimator import Estimator
 from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
+from keras_gae.estimation.inputs import as_pairs
 from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 from keras_gae.models.network import GatedNetwork
@@ -57,7 +58,7 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
             "`model` must be a gated autoencoder; that of an estimator is its `.autoencoder`. "
             f"Received: {type(model).__name__}"
         )
-    x, y = images.as_images(model.image_shape, x=x, y=y)
+    x, y = as_pairs(x, y, model.image_shape)
     values = images.as_array(values, "values").astype("float64")
     images.check_counts(x=x, values=values)
     value_shape, periods = values.shape[1:], _as_periods(period, values)

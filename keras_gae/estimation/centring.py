@@ -79,7 +79,9 @@ class Centring(Fitted):
 
         def slide(images: Tensor) -> Tensor:
             small = view(images, ops.zeros((1, 2)), side * ops.ones((1, 2)), canvas)
-            z = ops.conv(small[..., None], ops.expand_dims(self.coarse, 2))
+            z = ops.conv(
+                small[..., None], ops.expand_dims(self.coarse, 2), data_format="channels_last"
+            )
             return _unit(ops.reshape(z, (-1, len(places), self.coarse.shape[-1])))
 
         # Equal places match if the turn is about them, and opposite ones if it is mostly a shift.

@@ -13,6 +13,7 @@ from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.background import quieten
 from keras_gae.estimation.fitted import Reading
+from keras_gae.estimation.inputs import as_pairs
 from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.estimation.spectrum import SpectralReadout
 
@@ -75,12 +76,15 @@ class Estimator(SavedSafely):
     def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
         """Measure how each `x` was turned into its `y`.
 
+        Each is a batch or a list of images, or one image: an array with any channels last, a path
+        or a Pillow image. One image is compared with each of the other's.
+
         Returns:
             `"value"`, `(n,)` or `(n, d)`, and `"confidence"`, `(n,)` in [0, 1]. The confidence is
             low if the images are unrelated, or if other values would fit as well. A pair with a
             blank image has value 0 and confidence 0.
         """
-        return self._estimate(*images.as_images(self.image_shape, x=x, y=y))
+        return self._estimate(*as_pairs(x, y, self.image_shape))
 
     def code_for(self, values: Any) -> np.ndarray:
         """The code of a value, or of each of several: `(n, mappings)`, for `transform`."""

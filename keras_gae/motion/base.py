@@ -11,7 +11,7 @@ from keras_gae._internal import images
 from keras_gae._internal.batching import Batched
 from keras_gae._internal.saving import SavedSafely, copy_model
 from keras_gae._internal.tensors import Tensor
-from keras_gae.estimation.any_size import as_frames
+from keras_gae.estimation.inputs import as_pairs
 from keras_gae.estimation.resampling import grey
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 
@@ -30,8 +30,11 @@ class FrameEstimator(SavedSafely):
         self.built = True
 
     def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
-        """Each pair's `"value"`, and a `"confidence"` in [0, 1], which is 0 for a blank frame."""
-        x, y = as_frames(x, y)
+        """Each pair's `"value"`, and a `"confidence"` in [0, 1], which is 0 for a blank frame.
+
+        It takes arrays, paths and Pillow images, as `Estimator.estimate` does.
+        """
+        x, y = as_pairs(x, y, self.image_shape)
         if x.shape[1] * x.shape[2] > MOST_PIXELS:
             raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={x.shape}")
         return self._estimate(x, y)
