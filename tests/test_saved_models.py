@@ -5,11 +5,12 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import keras_gae
 
 FOLDER = Path(__file__).parent / "saved"
-EXPECTED = np.load(FOLDER / "expected.npz")
+EXPECTED = {key: z for path in FOLDER.glob("expected*.npz") for key, z in np.load(path).items()}
 X, Y = EXPECTED["x"], EXPECTED["y"]
 CLASSES = {
     "tied": keras_gae.TiedGatedAutoencoder,
@@ -21,9 +22,24 @@ CLASSES = {
     "code-estimator": keras_gae.Estimator,
     "shift-estimator": keras_gae.estimation.ShiftEstimator,
     "rotation-estimator": keras_gae.motion.RefinedRotation,  # Around a RotationEstimator.
-    "rotation-estimator-2": keras_gae.motion.RefinedRotation,  # With a BlurReadout.
+    "rotation-estimator-2": keras_gae.motion.RefinedRotation,  # Format 1, with a BlurReadout.
+    "refined-rotation-2": keras_gae.motion.RefinedRotation,
     "camera-estimator": keras_gae.motion.CameraEstimator,  # Around a MotionEstimator.
 }
+# Estimators of any size are checked against a known movement: (degrees, right, down), its value.
+MOVEMENTS = {
+    "shift-estimator": ((0, 2.5, -1.25), [2.5, -1.25]),
+    "rotation-estimator": ((37, 1, 0), 37),
+    "rotation-estimator-2": ((-112, 0, 1), -112),
+    "refined-rotation-2": ((37, 1, 0), 37),
+    "camera-estimator": ((2, 1.5, -1), [2, 1, 1.5, -1]),
+}
+
+
+def moved(degrees, right, down):
+    x = keras_gae.data.load("textures", size=96, count=1)[0].astype("float32")
+    y = ndimage.shift(ndimage.rotate(x, degrees, reshape=False), (down, right))
+    return x[16:-16, 16:-16], y[16:-16, 16:-16]
 
 
 @pytest.mark.core
@@ -38,14 +54,13 @@ def test_it_opens_with_every_weight_and_gives_the_same_result(name):
         assert model.optimizer.iterations.numpy() == model.clock.step.numpy() > 0
         result = model.analogy(X, Y, X.astype("float32"))
         np.testing.assert_allclose(result, EXPECTED[name], atol=0.01)
-    elif name in EXPECTED:
-        np.testing.assert_allclose(model.estimate(X, Y)["value"], EXPECTED[name], atol=0.01)
-
-
-def test_the_any_size_estimators_of_format_1_still_measure():
-    scenes = keras_gae.data.load("textures", size=34, count=1)
-    x = scenes[:, :32, 2:]
-    shift = keras.saving.load_model(FOLDER / "shift-estimator.keras")
-    np.testing.assert_allclose(shift.estimate(x, scenes[:, :32, :32])["value"], [[2, 0]], atol=0.05)
-    rotation = keras.saving.load_model(FOLDER / "rotation-estimator.keras").coarse
-    assert rotation.estimate(x, np.rot90(x, axes=(1, 2)))["value"] == pytest.approx(90, abs=0.1)
+    elif name in MOVEMENTS:
+        movement, value = MOVEMENTS[name]
+        result = model.estimate(*moved(*movement))
+        slack = 0.35 if name == "camera-estimator" else 0.05  # Its filters are barely trained.
+        np.testing.assert_allclose(result["value"], [value], atol=slack)
+        assert result["confidence"] > 0.5
+    else:
+        result = model.estimate(X, Y)
+        np.testing.assert_allclose(result["value"], EXPECTED[name], atol=0.01)
+        np.testing.assert_allclose(result["confidence"], EXPECTED[f"{name}-confidence"], atol=0.01)
