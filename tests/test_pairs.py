@@ -107,7 +107,7 @@ def test_batches_hold_each_example_once(count, batch_size):
 
 @core
 def test_rendering_in_parts_keeps_the_order(monkeypatch):
-    monkeypatch.setattr("keras_gae.data.pairs.RENDER_PIXELS", 200)
+    monkeypatch.setattr("keras_gae._internal.rendering.RENDER_PIXELS", 200)
     images = numbered(5, image=(5, 6, 3)).astype("uint16") * 1000
     x, y, _ = data.labelled_pairs(images, Rotation())
     np.testing.assert_allclose([x, y], [images, images], rtol=1e-5)

@@ -8,6 +8,8 @@ from keras import ops
 
 from keras_gae._internal.tensors import Tensor
 
+RENDER_PIXELS = 2**20
+
 
 def render(images: Tensor, warps: Tensor) -> Tensor:
     """Render each image once for each of its warps.
@@ -43,6 +45,19 @@ def render(images: Tensor, warps: Tensor) -> Tensor:
     corners = _gather_corners(images, index)
     top, bottom = (left + (right - left) * a for left, right in (corners[:2], corners[2:]))
     return ops.reshape(top + (bottom - top) * b, (-1, len(views), *images.shape[1:]))
+
+
+def render_views(images: np.ndarray, warps: np.ndarray) -> np.ndarray:
+    """`render` for arrays of any length, a part at a time: float32 `(views, n, ...)`."""
+    if images.ndim not in (3, 4):
+        raise ValueError(f"Only images can be warped. Received: a batch of shape {images.shape}")
+    views = np.empty((warps.shape[1], *images.shape), "float32")
+    size = max(RENDER_PIXELS // images[0].size, 1)
+    for start in range(0, len(images), size):
+        part = slice(start, start + size)
+        pixels = images[part].astype("uint8" if images.dtype == "uint8" else "float32")
+        views[:, part] = ops.convert_to_numpy(render(pixels, warps[part])).swapaxes(0, 1)
+    return views
 
 
 def _gather_corners(images: Tensor, index: Tensor) -> list[Tensor]:

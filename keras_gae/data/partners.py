@@ -19,6 +19,11 @@ def number_groups(labels: Iterable[Hashable]) -> np.ndarray:
     return np.array(groups, "int32")
 
 
+def two_by_two(numbers: np.ndarray) -> np.ndarray:
+    """Groups for rows 0 and 1, rows 2 and 3, and so on: the first row's own number."""
+    return numbers[::2].repeat(2)[: len(numbers)].astype("int32")
+
+
 def partner_order(
     groups: np.ndarray, batch_size: int, rng: np.random.Generator, filled: int = 0
 ) -> np.ndarray:

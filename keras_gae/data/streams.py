@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -53,12 +54,40 @@ def warped(
         return {"image": image} | {key: z[: tf.shape(image)[0]] for key, z in drawn.items()}
 
     example = draw(np.arange(1), np.random.default_rng(seed))
-    signature = {key: tf.TensorSpec((None, *z.shape[1:]), z.dtype) for key, z in example.items()}
-    drawn = tf.data.Dataset.from_generator(draws, output_signature=signature).apply(
+    drawn = tf.data.Dataset.from_generator(draws, output_signature=_signature(example)).apply(
         tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
     )
-    shuffled = images.shuffle(_capacity(images.element_spec, SHUFFLE_BYTES), seed=seed)
-    return tf.data.Dataset.zip(shuffled.batch(batch_size), drawn).map(join).prefetch(2)
+    return tf.data.Dataset.zip(_shuffled(images, batch_size, seed), drawn).map(join).prefetch(2)
+
+
+def changed(
+    images: tf.data.Dataset,
+    make: Callable[[np.ndarray, np.ndarray, np.random.Generator], Any],
+    sample: np.ndarray,
+    batch_size: int,
+    seed: int,
+) -> tf.data.Dataset:
+    """Batches of `make(images, numbers, rng)`. What it makes of `sample` gives their shapes."""
+    shuffled, epochs = _shuffled(images, batch_size, seed), itertools.count()
+
+    def batches() -> Iterator[Any]:
+        rng = np.random.default_rng([seed, next(epochs)])
+        for index, batch in enumerate(shuffled.as_numpy_iterator()):
+            yield make(batch, index * batch_size + np.arange(len(batch)), rng)
+
+    example = make(sample, np.arange(len(sample)), np.random.default_rng(seed))
+    made = tf.data.Dataset.from_generator(batches, output_signature=_signature(example))
+    if (count := shuffled.cardinality()) > 0:
+        made = made.apply(tf.data.experimental.assert_cardinality(count))
+    return made.prefetch(2)
+
+
+def first_few(images: tf.data.Dataset) -> np.ndarray:
+    """A small batch from the start of a Dataset of images or vectors."""
+    _check_shape(images.element_spec.shape, ranks=(1, 2, 3))
+    for batch in images.batch(4).as_numpy_iterator():
+        return batch
+    raise ValueError("There are no images. Received: an empty Dataset")
 
 
 def paired(
@@ -132,6 +161,15 @@ def _check_shape(shape: tf.TensorShape, ranks: tuple[int, ...]) -> None:
             "Each image must have one known shape, (height, width) or (height, width, channels): "
             f"unbatch or resize the Dataset. Received: shape {shape}"
         )
+
+
+def _signature(batch: Any) -> Any:
+    return keras.tree.map_structure(lambda z: tf.TensorSpec((None, *z.shape[1:]), z.dtype), batch)
+
+
+def _shuffled(images: tf.data.Dataset, batch_size: int, seed: int) -> tf.data.Dataset:
+    capacity = _capacity(images.element_spec, SHUFFLE_BYTES)
+    return images.shuffle(capacity, seed=seed).batch(batch_size)
 
 
 def _capacity(spec: tf.TensorSpec, size: int) -> int:
