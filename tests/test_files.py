@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+import keras_gae
 from keras_gae import data, transforms
 from keras_gae.data.files import datasets
 from keras_gae.data.files.pixels import conform
@@ -32,9 +33,9 @@ def blob(height, width, right=0.2, down=-0.1):
 
 def write_video(path, frames, codec="libx264", pixels="yuv444p", aspect=1, turn=None):
     with av.open(path, "w") as file:
-        stream = file.add_stream(codec, rate=10, options={"crf": "4"})
-        stream.height, stream.width = frames[0].shape
-        stream.pix_fmt = pixels
+        stream = file.add_stream(codec, rate=10, options={"crf": "4"} if "264" in codec else {})
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape
+        stream.codec_context.pix_fmt = pixels
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         if turn:
             stream.set_display_rotation(**turn)
@@ -133,6 +134,25 @@ def test_resizing_keeps_circles_round_and_is_antialiased():
     assert conform([stripes], (31, 31))[0][1:-1, 1:-1].std() < 1
 
 
+def test_resizing_stays_within_the_range_of_the_image():
+    squares = np.kron(rng.integers(2, size=(8, 8)), np.full((12, 12), 255)).astype("float32")
+    (image,) = conform([squares], (28, 28))
+    assert (image.min(), image.max()) == (0, 255)
+
+
+@pytest.mark.parametrize("name", ["1.HEIC", "1.cr3", "1.jxl"])
+def test_a_photograph_that_cannot_be_read_is_named_unless_it_has_a_twin(tmp_path, name):
+    for index in (0, 2):
+        Image.fromarray(NOISE).save(tmp_path / f"{index}.jpg")
+    (tmp_path / name).write_bytes(b"not decoded")
+    (tmp_path / "list.csv").write_text(f"x,y\n{name},{name}\n0.jpg,2.jpg\n")
+    for source in (tmp_path, tmp_path / "list.csv"):
+        with pytest.raises(ValueError, match=name):
+            list(data.read_pairs(source))
+    Image.fromarray(NOISE).save(tmp_path / "1.JPG")
+    assert [pair.names[1] for pair in data.read_pairs(tmp_path)] == ["1.JPG", "2.jpg"]
+
+
 def test_a_folder_is_read_in_natural_order_without_strays(tmp_path):
     names = ["f.png", "f1.PNG", "F2.bmp", "f03.tif", "f10.png"]
     for level, name in enumerate(names):
@@ -215,6 +235,67 @@ def test_a_damaged_video_is_named(tmp_path):
             list(data.read_pairs(path))
 
 
+CONTAINERS = [
+    ("a.mp4", "mpeg4", {"movflags": "faststart"}),
+    ("a.mp4", "mpeg4", {"movflags": "frag_keyframe+empty_moov", "frag_duration": "100000"}),
+    ("a.mkv", "mpeg4", {}),
+    ("a.mkv", "mpeg4", {"live": "1"}),
+    ("a.webm", "libvpx", {}),
+    ("a.avi", "mpeg4", {}),
+    ("a.ts", "mpeg2video", {}),
+    ("a.m2ts", "mpeg2video", {}),
+    ("a.wmv", "wmv2", {}),
+    ("a.flv", "flv", {}),
+    ("a.ogv", "libvpx", {}),
+    ("a.mxf", "mpeg2video", {}),
+    ("a.y4m", "rawvideo", {}),
+]
+
+
+def write_tracks(path, *tracks, options=None):
+    """Each track is a codec and a number of frames of noise. Returns the file's content."""
+    with av.open(path, "w", container_options=options or {}) as file:
+        file.metadata["title"] = "cafe"
+        streams = [file.add_stream(codec, 25, width=64, height=48) for codec, _ in tracks]
+        for stream, (_, count) in zip(streams, tracks, strict=True):
+            for image in rng.integers(256, size=(count, 48, 64), dtype="uint8"):
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray")))
+            file.mux(stream.encode())
+    return path.read_bytes()
+
+
+def count_frames(path, content):
+    path.write_bytes(content)
+    return 1 + sum(1 for _ in data.read_pairs(path))
+
+
+@pytest.mark.parametrize(("name", "codec", "options"), CONTAINERS)
+def test_a_cut_or_joined_video_is_named(tmp_path, name, codec, options):
+    path = tmp_path / name
+    whole = write_tracks(path, (codec, 20), options=options)
+    assert count_frames(path, whole) == 20
+    cuts = (whole[: len(whole) * percent // 100 | 1] for percent in range(30, 90, 7))
+    for content in (*cuts, whole + whole):
+        with pytest.raises(ValueError, match=f"Cannot read.*{name}"):
+            count_frames(path, content)
+
+
+@pytest.mark.parametrize("options", [{}, {"mpegts_pmt_start_pid": "4000"}])
+def test_an_appended_programme_is_not_passed_over(tmp_path, options):
+    path, options = tmp_path / "a.ts", {"mpegts_start_pid": "300", **options}
+    parts = [write_tracks(path, ("mpeg2video", 9), options=one) for one in ({}, options)]
+    with pytest.raises(ValueError, match="joined"):
+        count_frames(path, b"".join(parts))
+
+
+def test_covers_notes_and_badly_encoded_titles_are_passed_over(tmp_path):
+    path = tmp_path / "a.mkv"
+    assert count_frames(path, write_tracks(path, ("mpeg4", 1), ("mpeg4", 9))) == 9
+    path = tmp_path / "a.mp4"
+    content = write_tracks(path, ("mpeg4", 9)).replace(b"cafe", "café".encode("latin-1"))
+    assert count_frames(path, content + b"A camera's own note") == 9
+
+
 def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):
     write_video(tmp_path / "other.mp4", [blob(48, 64).astype("uint8")] * 2)
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
@@ -295,6 +376,44 @@ def test_training_data_is_complete_and_streamed(tmp_path, monkeypatch):
     x, y = np.hstack([np.array(batch)[..., 0, 0] for batch in pairs])
     assert sorted(x) == list(range(count - 1)) != list(x)
     np.testing.assert_array_equal(y, x + 1)
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.csv"])
+def test_listed_groups_make_partners_that_share_a_batch(tmp_path, name):
+    groups = [7, 3, np.nan, 5, 7, 5, np.nan, 3]
+    images = np.arange(8.0)[:, None, None] + np.zeros((8, 8))
+    np.savez(tmp_path / "a.npz", x=images, y=images, groups=groups)
+    for index, image in enumerate(images):
+        np.save(tmp_path / f"{index}.npy", image)
+    rows = (f"{index}.npy,{index}.npy,{group}" for index, group in enumerate(groups))
+    (tmp_path / "a.csv").write_text("\n".join(["x,y,Group ID", *rows]))
+    pairs = list(data.read_pairs(tmp_path / name))
+    assert {len(pair) for pair in pairs} == {4}
+    np.testing.assert_array_equal([float(pair.group or "nan") for pair in pairs], groups)
+    batches = data.file_pairs(tmp_path / name, (8, 8), batch_size=2).as_numpy_iterator()
+    found = {(*sorted(batch["x"][:, 0, 0]), *batch["group"]) for batch in batches}
+    assert found == {(0, 4, 0, 0), (1, 7, 1, 1), (3, 5, 2, 2), (2, 6, -1, -1)}
+
+
+def test_a_full_disk_is_named_and_spares_the_old_file(tmp_path):
+    resource = pytest.importorskip("resource")
+    np.save(tmp_path / "a.npy", np.zeros((40, 16, 16)))
+    model = keras_gae.TiedGatedAutoencoder((16, 16), factors=32, mappings=2)
+    (tmp_path / "m.keras").write_text("old")
+    writes = {
+        r"m\.keras$": lambda: model.save(tmp_path / "m.keras"),
+        "TMPDIR": lambda: data.file_pairs(tmp_path / "a.npy", (16, 16)),
+    }
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for place, write in writes.items():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+        try:
+            with pytest.raises(OSError, match=f"cannot write .*{place}"):
+                write()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.npy", "m.keras"]
+    assert (tmp_path / "m.keras").read_text() == "old"
 
 
 def test_two_stacks_are_not_taken_for_two_images(tmp_path):

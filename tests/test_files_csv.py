@@ -33,9 +33,16 @@ def read(tmp_path_factory):
     return read
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_encodings(read, encoding):
     assert read(PLAIN, encoding) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252", "mac-roman"])
+def test_another_encoding_is_not_guessed(read, encoding):
+    for text in (PLAIN, PLAIN.replace("é", "e"))[: 1 + encoding.startswith("utf")]:
+        with pytest.raises(ValueError, match=r"save it as UTF-8.*pairs\.csv"):
+            read(text, encoding)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +94,7 @@ def test_any_number_survives(read, value, delimiter, quoting):
         ("x,y,dx,dy\n007.png,7.png,1,\n", "line 2 has '' under 'dy'"),
         ('x,y,value\n007.png,7.png,"1,234"\n', "'1,234' on line 2 is ambiguous"),
         ("x;y;value\n007.png;7.png;1.234\n007.png;7.png;1,5\n", "line 3 is ambiguous"),
+        ("x,y,group,partner\n007.png,7.png,1,2\n", "two columns name groups"),
         ("x,y\nC:\\one\\7.png,C:\\two\\7.png\n", "would both be"),
     ],
 )

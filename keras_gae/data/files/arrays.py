@@ -41,22 +41,32 @@ def frames(path: Path, name: str | None = None) -> Iterator[np.ndarray]:
             yield to_float(whole[index] if by_columns else _take(file, dtype, image_shape))
 
 
-def pair_values(path: Path) -> list[dict[str, float]]:
-    """The values of each pair of an .npz file of pairs: none where `values` is absent or NaN."""
-    shapes = {}
-    for name in {"x", "y", "values"} & set(_names(path)):
+def pair_labels(path: Path) -> list[tuple[dict[str, float], float | None]]:
+    """The values and the group of each pair of an .npz file: none where absent or NaN."""
+    shapes, labels = {}, {}
+    for name in sorted({"x", "y", "values", "groups"} & set(_names(path))):
         with _member(path, name) as file:
             shapes[name], by_columns, dtype = _header(file)
-            if name == "values":
-                values = _take(file, dtype, [math.prod(shapes[name])])
-                values = values.reshape(shapes[name], order="F" if by_columns else "C")
+            if name not in ("x", "y"):
+                numbers = _take(file, dtype, [math.prod(shapes[name])])
+                labels[name] = numbers.reshape(shapes[name], order="F" if by_columns else "C")
     if len({shape[:1] for shape in shapes.values()}) > 1:
         raise ValueError(f"The arrays differ in length: {shapes}. Received: {path}")
-    if "values" not in shapes:
-        return [{}] * shapes["x"][0]
+    absent = np.full(shapes["x"][0], np.nan)
+    values, groups = labels.get("values", absent), labels.get("groups", absent)
+    if groups.ndim > 1:
+        raise ValueError(
+            f"`groups` must be one number a pair, not {groups.shape}. Received: {path}"
+        )
     rows = values.reshape(len(values), math.prod(values.shape[1:])).astype(float)
     names = ["value"] if values.ndim == 1 else [f"value_{i + 1}" for i in range(rows.shape[1])]
-    return [dict(zip(names, row, strict=True)) if np.isfinite(row).all() else {} for row in rows]
+    return [
+        (
+            dict(zip(names, row, strict=True)) if np.isfinite(row).all() else {},
+            None if math.isnan(group) else group,
+        )
+        for row, group in zip(rows, groups.tolist(), strict=True)
+    ]
 
 
 def _names(path: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Files as training data: decoded once into a temporary file, and streamed from there."""
 
+import contextlib
 import os
 import tempfile
 import threading
@@ -10,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from keras_gae._internal.atomic import naming_a_full_disk
 from keras_gae._internal.checks import check_positive
-from keras_gae.data.batches import Batches
+from keras_gae.data.batches import Batches, pair_batch
 from keras_gae.data.files.pixels import conform
 from keras_gae.data.files.readers import frames, read_pairs
+from keras_gae.data.partners import number_groups
 
 CHUNK_BYTES = 2**24
 
@@ -67,7 +70,8 @@ def file_pairs(
 
     Returns:
         A `tf.data.Dataset` of `(x, y)`, shuffled afresh each time it is iterated. Without
-        TensorFlow, a `keras.utils.PyDataset` of the same.
+        TensorFlow, a `keras.utils.PyDataset` of the same. A list with groups gives batches of
+        `{"x", "y", "group"}`, in which partners come together, as from `grouped_pairs`.
 
     Example:
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -76,12 +80,21 @@ def file_pairs(
         2
     """
     check_positive(batch_size=batch_size)
-    spool = Spool((np.stack([pair.x, pair.y]) for pair in read_pairs(source, shape)), (2, *shape))
+    labels = []
 
-    def make(indices: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        return tuple(spool.take(indices).swapaxes(0, 1))
+    def images() -> Iterator[np.ndarray]:
+        for pair in read_pairs(source, shape):
+            labels.append(pair.group)
+            yield np.stack([pair.x, pair.y])
 
-    return Batches(spool.count, make, batch_size, seed).to_dataset()
+    spool = Spool(images(), (2, *shape))
+    groups = None if set(labels) == {None} else number_groups(labels)
+
+    def make(indices: np.ndarray, rng: np.random.Generator) -> Any:
+        x, y = spool.take(indices).swapaxes(0, 1)
+        return pair_batch(x, y, None if groups is None else groups[indices])
+
+    return Batches(spool.count, make, batch_size, seed, groups).to_dataset()
 
 
 class Spool:
@@ -94,9 +107,13 @@ class Spool:
         if shape is None or None in shape:
             raise ValueError(f"Training needs images of one stated shape. Received: {shape=}")
         self.shape, self.stride, self.lock = shape, 4 * int(np.prod(shape)), threading.Lock()
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        place = f"a temporary copy of the images in {tempfile.gettempdir()} (TMPDIR moves it)"
+        with naming_a_full_disk(place), contextlib.ExitStack() as on_failure:
+            self.file = on_failure.enter_context(tempfile.TemporaryFile())
+            self.file.writelines(array.astype("float32", copy=False).tobytes() for array in arrays)
+            self.file.flush()
+            on_failure.pop_all()
         weakref.finalize(self, self.file.close)
-        self.file.writelines(array.astype("float32", copy=False).tobytes() for array in arrays)
         self.count = self.file.tell() // self.stride
 
     def take(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -1,9 +1,6 @@
-"""Image files, through Pillow."""
+"""Image files other than TIFF, through Pillow."""
 
-import os
-import re
 import struct
-import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,41 +9,21 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
-from keras_gae.data.files.pixels import MOST_PIXELS, check_size, reading, to_float
+from keras_gae.data.files.pixels import (
+    BACKGROUND,
+    MOST_PIXELS,
+    check_size,
+    opaque,
+    reading,
+    to_float,
+)
 
 # Not all that Pillow knows: it opens some formats, such as EPS, by running a program.
-FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")
-SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2"),
-)
-# Neither a black nor a white drawing on a clear background vanishes against it.
-BACKGROUND = 127.5
-OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-
-
-def folder_files(folder: Path) -> list[str]:
-    """The names of a folder's images in natural order, where 2 precedes 10."""
-
-    def natural(name: str) -> tuple[list, str]:
-        parts = re.split(r"(\d+)", name.rpartition(".")[0].casefold())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
-
-    names = [
-        entry.name
-        for entry in os.scandir(folder)
-        if entry.name.lower().endswith(SUFFIXES) and entry.name[0] != "." and not entry.is_dir()
-    ]
-    if not names:
-        raise ValueError(
-            f"The folder holds no images ({' '.join(SUFFIXES)}); its subfolders are not searched. "
-            f"Received: {folder}"
-        )
-    return sorted(names, key=natural)
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")
 
 
 def pages(path: Path) -> Iterator[np.ndarray]:
-    """The image in a file, or each page of a stack or an animation."""
+    """The image in a file, or each frame of an animation."""
     # Pillow's parsers raise all of these on damaged files.
     errors = (SyntaxError, TypeError, IndexError, KeyError, struct.error)
     with reading(path, *errors), _open(path) as picture:
@@ -74,21 +51,22 @@ def _pixels(picture: ImageFile, path: Path) -> np.ndarray:
     clear_colour = picture.info.get("transparency") if picture.mode != "P" else None
     upright = ImageOps.exif_transpose(picture)
     if upright.mode not in ("L", "LA", "RGB", "RGBA", "F", "I") and ";" not in upright.mode:
-        opaque = "L" if upright.mode == "1" else "RGB"
+        plain = "L" if upright.mode == "1" else "RGB"
         has_alpha = upright.has_transparency_data and clear_colour is None
-        upright = upright.convert("RGBA" if has_alpha else opaque)
+        upright = upright.convert("RGBA" if has_alpha else plain)
     pixels = np.asarray(upright)
-    if re.fullmatch("RGB[AX]?;16[BLN]", layout):
+    if layout in ("RGB;16B", "RGBA;16B"):
         pixels = pixels.astype("uint16") << 8 | _low_bytes(path, picture.tell())
     elif picture.format == "PPM" and picture.mode == "I":
         pixels = pixels.astype("uint16")
     image = to_float(pixels)
     if clear_colour is not None:
-        # Pillow stretches 2-bit and 4-bit pixels to 8 bits, but not the colour that means clear.
-        clear_colour = np.multiply(clear_colour, {"L;2": 85, "L;4": 17}.get(layout, 1))
+        if top := {"L;2": 3, "L;4": 15}.get(layout):
+            # Pillow stretches such pixels to 8 bits, but the colour that means clear only from 13.
+            clear_colour = (clear_colour & top) * 255 // top
         image[(np.atleast_3d(pixels) == clear_colour).all(axis=2)] = BACKGROUND
     if upright.mode in ("LA", "RGBA"):
-        image = BACKGROUND + (image[..., :-1] - BACKGROUND) * (image[..., -1:] / 255)
+        image = opaque(image[..., :-1], image[..., -1:])
     return image[..., 0] if upright.mode == "LA" else image
 
 
@@ -102,8 +80,7 @@ def _low_bytes(path: Path, page: int) -> np.ndarray:
     """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low."""
     with Image.open(path, formats=FORMATS) as picture:
         picture.seek(page)
-        layout = _layout(picture)
-        swapped = layout[:-1] + OTHER_BYTE_ORDER[layout[-1]]
+        swapped = _layout(picture).replace(";16B", ";16L")
         picture.tile = [
             tile._replace(args=(swapped, *tile.args[1:]) if type(tile.args) is tuple else swapped)
             for tile in picture.tile

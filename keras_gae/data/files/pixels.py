@@ -12,6 +12,8 @@ Shape = Sequence[int | None] | None
 
 MOST_PIXELS = 8192 * 8192
 MOST_CHANNELS = 4  # A longer last axis is an image's width.
+# Neither a black nor a white drawing on a clear background vanishes against it.
+BACKGROUND = 127.5
 
 
 @contextmanager
@@ -43,6 +45,11 @@ def to_float(pixels: np.ndarray) -> np.ndarray:
     return image
 
 
+def opaque(image: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """`image` laid over the background. `alpha` is from 0 to 255."""
+    return BACKGROUND + (image - BACKGROUND) * (alpha / 255)
+
+
 def resize(image: np.ndarray, size: Sequence[int], extent: Sequence[float]) -> np.ndarray:
     """Resample the central `extent` of `image` to `size`, antialiased. Both are (height, width)."""
     if tuple(size) == tuple(extent) == image.shape[:2]:
@@ -52,9 +59,8 @@ def resize(image: np.ndarray, size: Sequence[int], extent: Sequence[float]) -> n
     height, width = image.shape
     top, left = max(height - extent[0], 0) / 2, max(width - extent[1], 0) / 2
     box = (left, top, width - left, height - top)
-    return np.array(
-        Image.fromarray(image).resize((size[1], size[0]), Image.Resampling.BICUBIC, box)
-    )
+    resized = Image.fromarray(image).resize((size[1], size[0]), Image.Resampling.BICUBIC, box)
+    return np.clip(resized, image.min(), image.max())  # Cubics overshoot at sharp edges.
 
 
 def conform(

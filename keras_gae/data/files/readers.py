@@ -2,25 +2,35 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_gae.data.files import arrays, pictures, table, video
+from keras_gae.data.files import arrays, containers, folders, pictures, table
 from keras_gae.data.files.pixels import Shape, conform, reading
 
 Named = tuple[str, np.ndarray]
 
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-class Pair(NamedTuple):
-    """Two images of one shape, where they came from, and their values by name, if any."""
 
+class _Fields(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     names: tuple[str, str]
     values: dict[str, float]
+
+
+class Pair(_Fields):
+    """Two images of one shape, where they came from, and their values by name, if any.
+
+    `group` is the label that a list gives to a pair and its partners. It is no part of the tuple.
+    """
+
+    group: str | float | None = None
 
 
 def read_image(path: str | os.PathLike, shape: Shape = None) -> np.ndarray:
@@ -49,12 +59,13 @@ def read_pairs(
     Args:
         source: A folder of images, a video, a TIFF stack, an .npy or .npz file or a list of image
             paths, whose pairs are each frame and the next; or a list of pairs, as a CSV file or as
-            an .npz file with the arrays `x`, `y` and perhaps `values`.
+            an .npz file with the arrays `x`, `y` and perhaps `values` and `groups`.
         shape: As for `read_image`. By default a pair has the resolution of its first image, and
             all of a sequence has that of its first frame.
 
     Yields:
         Named tuples `(x, y, names, values)`. `values` is a dict, empty for an unlabelled pair.
+        The attribute `group` is the pair's group in a list, or else `None`.
 
     Example:
         >>> import matplotlib.cbook
@@ -63,21 +74,28 @@ def read_pairs(
         [(32, 32), (32, 32)]
     """
     if not isinstance(source, str | os.PathLike):
-        return _neighbours((_only_image(Path(path)) for path in source), shape, source)
+        return _neighbours(((str(p), _only_image(Path(p))) for p in source), shape, source)
     path = Path(source)
     return _listed(path, shape) if lists_pairs(path) else _neighbours(frames(path), shape, path)
 
 
-def _only_image(path: Path) -> Named:
-    """Of a picture, the first page. A folder, a video or an array must hold no more than one."""
+def _only_image(path: Path) -> np.ndarray:
+    """Of a picture, the first frame. A folder, a video or an array must hold no more than one."""
     found = frames(path)
     _, image = next(found)
-    if path.suffix.lower() not in pictures.SUFFIXES and next(found, None):
-        raise ValueError(
-            "Several paths must be one image each. Give a sequence by itself, or pairs as a CSV "
-            f"list or as the arrays x and y of an .npz file. Received: {path}, which holds several"
+    if next(found, None):
+        if path.suffix.lower() not in folders.SUFFIXES:
+            raise ValueError(
+                "Several paths must be one image each. Give a sequence by itself, or pairs as a "
+                "CSV list or as the arrays x and y of an .npz file. "
+                f"Received: {path}, which holds several"
+            )
+        warnings.warn(
+            f"Of each stack or animation in {path.parent}, only the first frame is read. "
+            "Give such a file by itself to read them all.",
+            stacklevel=1,
         )
-    return str(path), conform([image], None)[0]
+    return conform([image], None)[0]
 
 
 def lists_pairs(path: Path) -> bool:
@@ -88,31 +106,51 @@ def lists_pairs(path: Path) -> bool:
 def frames(path: Path) -> Iterator[Named]:
     """Each image of a source with its name, at its own size. There is at least one."""
     if path.is_dir():
-        for name in pictures.folder_files(path):
-            yield name, next(pictures.pages(path / name))
+        for name in folders.image_names(path):
+            yield name, _only_image(path / name)
     elif lists_pairs(path):
         for pair in _listed(path, None):
             yield from zip(pair.names, (pair.x, pair.y), strict=True)
     else:
-        suffix, index = path.suffix.lower(), -1
-        read = video.frames if suffix in video.SUFFIXES else pictures.pages
-        for index, image in enumerate((arrays.frames if suffix in arrays.SUFFIXES else read)(path)):
+        index = -1
+        for index, image in enumerate(_decoded(path)):
             yield f"{path.name}[{index}]", image
         if index < 0:
             with reading(path):
                 raise ValueError("it holds no images")
 
 
+def _decoded(path: Path) -> Iterator[np.ndarray]:
+    """The frames of one file. The large decoders are imported when they are first needed."""
+    if path.suffix.lower() in arrays.SUFFIXES:
+        return arrays.frames(path)
+    if path.suffix.lower() in containers.SUFFIXES:
+        from keras_gae.data.files import video
+
+        return video.frames(path)
+    with reading(path), path.open("rb") as file:
+        if file.read(4) not in TIFF_SIGNATURES:
+            return pictures.pages(path)
+    from keras_gae.data.files import tiff
+
+    return tiff.frames(path)
+
+
 def _listed(path: Path, shape: Shape) -> Iterator[Pair]:
+    def pair(images: Sequence[np.ndarray], names: Any, values: Any, group: Any) -> Pair:
+        x, y = conform(images, shape)
+        listed = Pair(x, y, names, values)
+        listed.group = group
+        return listed
+
     if path.suffix.lower() in table.SUFFIXES:
         for row in table.rows(path):
-            x, y = conform([read_image(one) for one in row.paths], shape)
-            yield Pair(x, y, row.names, row.values)
+            yield pair([_only_image(one) for one in row.paths], row.names, row.values, row.group)
         return
-    xs, ys = arrays.frames(path, "x"), arrays.frames(path, "y")
-    for index, (values, *images) in enumerate(zip(arrays.pair_values(path), xs, ys, strict=True)):
-        x, y = conform(images, shape)
-        yield Pair(x, y, (f"x[{index}]", f"y[{index}]"), values)
+    labels = arrays.pair_labels(path)
+    images = zip(arrays.frames(path, "x"), arrays.frames(path, "y"), strict=True)
+    for index, (both, label) in enumerate(zip(images, labels, strict=True)):
+        yield pair(both, (f"x[{index}]", f"y[{index}]"), *label)
 
 
 def _neighbours(named: Iterator[Named], shape: Shape, source: object) -> Iterator[Pair]:

@@ -8,9 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from unicodedata import normalize
 
-import chardet
-
-from keras_gae.data.files import pictures
+from keras_gae.data.files import folders
 from keras_gae.data.files.pixels import reading
 
 SUFFIXES = (".csv", ".tsv", ".txt")
@@ -22,6 +20,8 @@ ORDERED_WORDS = (
     *(("from", "to"), ("source", "target"), ("previous", "next"), ("reference", "moving")),
 )
 NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+GROUP_WORDS = {"group", "groups", "partner", "partners"}
+NOT_UTF8 = 'it is not UTF-8 text; save it as UTF-8 (in Excel: Save As, then "CSV UTF-8")'
 
 Line = tuple[int, list[str]]
 
@@ -30,6 +30,7 @@ class Row(NamedTuple):
     names: tuple[str, str]
     paths: tuple[Path, Path]
     values: dict[str, float]
+    group: str | None
 
 
 def words(title: str) -> set[str]:
@@ -46,6 +47,7 @@ def rows(path: Path) -> list[Row]:
         columns = [i for i in columns if words(header[i]) & VALUE_WORDS]
         if len({header[i] for i in columns}) < len(columns):
             raise ValueError(f"two columns of values have the same name in {header}")
+        group = _group_column(header, (x, y))
         for number, cells in body:
             if any(cells[len(header) :]):
                 raise ValueError(
@@ -59,23 +61,31 @@ def rows(path: Path) -> list[Row]:
                 (cells[x], cells[y]),
                 (_find(cells[x], path, number, moved), _find(cells[y], path, number, moved)),
                 _values({header[i]: cells[i] for i in columns}, number),
+                None if group is None else _group(cells[group]),
             )
             for number, cells in body
         ]
 
 
 def _is_image(cell: str) -> bool:
-    return cell.lower().endswith((*pictures.SUFFIXES, ".npy"))
+    return cell.lower().endswith((*folders.SUFFIXES, *folders.UNREADABLE, ".npy"))
+
+
+def _text(path: Path) -> str:
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(NOT_UTF8) from error
+    if "\0" in text:  # UTF-16 with no byte-order mark.
+        raise ValueError(NOT_UTF8)
+    return text
 
 
 def _lines(path: Path) -> tuple[str, list[Line]]:
     """The delimiter that gives a row with two image names, and the rows that are not blank."""
-    content = path.read_bytes()
-    text = content.decode(
-        chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8"
-    )
+    text = _text(path)
     for delimiter in ",;\t|":
-        file = io.StringIO(text.lstrip("\ufeff"), newline=None)
+        file = io.StringIO(text)
         reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
         lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
         if any(sum(map(_is_image, cells)) > 1 for _, cells in lines):
@@ -110,6 +120,19 @@ def _image_columns(header: list[str], first: Line) -> tuple[int, int]:
     if len(columns) != 2:
         raise ValueError(f"line {number} must name two images, under a header such as x,y")
     return columns[0], columns[1]
+
+
+def _group_column(header: list[str], images: tuple[int, int]) -> int | None:
+    """The column `group` or `group_id`. A longer name, such as `age_group`, means another thing."""
+    titles = {i: words(title) - {"id"} for i, title in enumerate(header) if i not in images}
+    columns = [i for i, title in titles.items() if title and title <= GROUP_WORDS]
+    if len(columns) > 1:
+        raise ValueError(f"two columns name groups in {header}")
+    return columns[0] if columns else None
+
+
+def _group(cell: str) -> str | None:
+    return None if cell.lower() in NO_VALUE else cell
 
 
 def _find(name: str, table: Path, number: int, moved: dict[Path, PureWindowsPath]) -> Path:

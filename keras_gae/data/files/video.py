@@ -1,46 +1,76 @@
 """Video files, through PyAV."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 
+from keras_gae.data.files import containers
 from keras_gae.data.files.pixels import check_size, reading, resize, to_float
 
-SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts"),
-    *(".m2ts", ".wmv", ".flv", ".ogv", ".mxf", ".y4m"),
-)
 # FFmpeg goes by content, not by name, and its playlist formats open other files and URLs.
 CONTAINERS = "mov,matroska,avi,mpeg,mpegvideo,mpegts,asf,flv,ogg,mxf,yuv4mpegpipe"
 
 
 def frames(path: Path) -> Iterator[np.ndarray]:
     """Each frame as a player shows it: upright, with square pixels."""
-    import av
 
-    options = {"format_whitelist": CONTAINERS}
-    with (
-        reading(path, av.FFmpegError),
-        av.open(str(path.absolute()), container_options=options) as file,
-    ):
-        if not file.streams.video:
-            raise ValueError("it has no video track")
-        stream = file.streams.video[0]
-        check_size(stream.height, stream.width)
-        count = 0
-        for packet in file.demux(stream):
-            try:
-                decoded = packet.decode()
-            except av.InvalidDataError:
-                decoded = None
-            # Decoders paint over damage, which would be measured as if it were real.
-            if decoded is None or packet.is_corrupt or any(one.is_corrupt for one in decoded):
-                raise ValueError(f"it is damaged or cut short near frame {count}")
-            for frame in decoded:
-                yield _upright(_pixels(frame, float(stream.sample_aspect_ratio or 1)), frame)
-                count += 1
+    def opened(**options: str) -> Any:
+        options["format_whitelist"] = CONTAINERS
+        return av.open(str(path.absolute()), container_options=options)
+
+    with reading(path, av.FFmpegError):
+        with opened() as file, path.open("rb") as content:
+            container = file.format.name.partition(",")[0]
+            containers.check_whole(content, container)
+        # A transport stream's programmes may begin anywhere in it.
+        options = {"scan_all_pmts": "1"} if container == "mpegts" else {}
+        with opened(**options) as file:
+            if not (tracks := file.streams.video):
+                raise ValueError("it has no video track")
+            if len(tracks) == 1:
+                yield from _decoded(file, tracks[0])
+                return
+            index = _film(file)
+        with opened(**options) as file:
+            yield from _decoded(file, file.streams[index])
+
+
+def _film(file: Any) -> int:
+    """The index of the video track with the most frames. Others are covers or previews."""
+    places = defaultdict(list)
+    for packet in file.demux(file.streams.video):
+        if packet.pos is not None:
+            places[packet.stream_index].append(packet.pos)
+    spans = [(min(track), max(track)) for track in places.values()]
+    # In a broadcast format, a track that begins after another has ended was appended.
+    if file.format.name.startswith("mpeg") and any(a[0] > b[1] for a in spans for b in spans):
+        raise ValueError(containers.JOINED)
+    return max((track.index for track in file.streams.video), key=lambda i: len(places[i]))
+
+
+def _decoded(file: Any, stream: Any) -> Iterator[np.ndarray]:
+    if stream.codec_context is None:
+        raise ValueError("FFmpeg has no decoder for its video track")
+    check_size(stream.codec_context.height, stream.codec_context.width)
+    count = end = 0
+    for packet in file.demux(stream):
+        try:
+            decoded = packet.decode()
+        except av.InvalidDataError:
+            decoded = None
+        # Decoders paint over damage, which would be measured as if it were real.
+        if decoded is None or packet.is_corrupt or any(one.is_corrupt for one in decoded):
+            raise ValueError(f"it is damaged, cut short or joined near frame {count}")
+        for frame in decoded:
+            yield _upright(_pixels(frame, float(stream.sample_aspect_ratio or 1)), frame)
+            count += 1
+        end = max(end, (packet.pos or 0) + packet.size)
+    if file.format.name == "yuv4mpegpipe" and end < file.size:  # It holds nothing but frames.
+        raise ValueError(containers.CUT_SHORT)
 
 
 def _pixels(frame: Any, pixel_aspect: float) -> np.ndarray:
