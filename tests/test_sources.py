@@ -62,12 +62,16 @@ def tfds(monkeypatch):
     return tensorflow_datasets
 
 
-def test_unknown_names_and_missing_files_are_refused_offline(tfds, tmp_path):
+def test_unknown_names_and_missing_or_changed_files_are_refused_offline(tfds, tmp_path):
     with pytest.raises(ValueError, match=r"textures.*Received: name='minst'"):
         data.load("minst", data_dir=tmp_path)
     with pytest.raises(ValueError, match='no feature "image"'):
         data.load("iris", files=tmp_path, data_dir=tmp_path)
     with pytest.raises(FileNotFoundError, match="t10k-images-idx3-ubyte"):
+        data.load("fashion_mnist", files=tmp_path, data_dir=tmp_path)
+    for info in tfds.builder_cls("fashion_mnist").url_infos.values():
+        (tmp_path / info.filename).write_text("cut short")
+    with pytest.raises(ValueError, match=r"checksum differs.*ubyte\.gz"):
         data.load("fashion_mnist", files=tmp_path, data_dir=tmp_path)
 
 
@@ -80,6 +84,8 @@ def test_mnist_splits_follow_the_original_files(tfds, real_data, tmp_path):
     for split, images in zip(SPLITS, expected, strict=True):
         loaded = data.load("mnist", split, files=real_data / "mnist", data_dir=tmp_path)
         np.testing.assert_array_equal(loaded, images, strict=True)
+    loaded = data.load("mnist", "train[:1000]+test[-1%:]", data_dir=tmp_path)
+    np.testing.assert_array_equal(loaded, np.vstack([expected[0][:1000], expected[2][-100:]]))
 
 
 def write_matrix(path, array):
@@ -111,5 +117,9 @@ def test_smallnorb_comes_from_its_files_in_azimuth_order(tfds, tmp_path, monkeyp
     train, validation = (data.load("smallnorb", s, data_dir=tmp_path / "tfds") for s in SPLITS[:2])
     assert (train.shape, validation.shape) == ((120, 96, 96), (24, 96, 96))
     assert sorted([*train[:, 0, 0], *validation[:, 0, 0]]) == list(range(144))
-    with pytest.raises(ValueError, match="has the splits"):
-        data.load("smallnorb", "dev", data_dir=tmp_path / "tfds")
+    both = data.load("smallnorb", "train[-10:] + validation[:50%]", data_dir=tmp_path / "tfds")
+    np.testing.assert_array_equal(both, np.vstack([train[-10:], validation[:12]]))
+    assert len(data.load("smallnorb", "train+test", size=8, data_dir=tmp_path / "tfds")) == 264
+    for split in ("dev", "train[:121]", "train+"):
+        with pytest.raises(ValueError, match="has the splits"):
+            data.load("smallnorb", split, data_dir=tmp_path / "tfds")

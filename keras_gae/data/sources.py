@@ -34,7 +34,8 @@ def load(
             TFDS, such as `"mnist"`, `"fashion_mnist"` or `"smallnorb"`.
         split: `"train"`, `"validation"` or `"test"`, which share no image. Where TFDS has no
             validation split, it is the last sixth of the training images, and `"train"` is the
-            rest. Other names and slices go to TFDS as they are.
+            rest. For these sets, slices and sums such as `"train[:1000]"`, `"test[:10%]"` and
+            `"train+validation"` are of those same splits.
         size: The side, or `(height, width)`, to which images are generated or resized.
         count: How many images, from the start of the split. Procedural sets have any number.
         files: A folder with the set's original files. With it, no connection is opened.
@@ -89,9 +90,8 @@ def norb_sequences(
     """
     if split not in ("train", "test"):
         raise ValueError(f'smallNORB is ordered by "train" or "test". Received: {split=}')
-    examples = _from_tfds(
-        "smallnorb", f"{split}[0:]", _shape(size), None, files, data_dir, NORB_AXES
-    )
+    whole = "train+validation" if split == "train" else split
+    examples = _from_tfds("smallnorb", whole, _shape(size), None, files, data_dir, NORB_AXES)
     images = examples["image"][np.lexsort([examples[axis] for axis in reversed(NORB_AXES)])]
     return images.reshape(*(len(set(examples[axis])) for axis in NORB_AXES), *images.shape[1:])
 
@@ -137,8 +137,6 @@ def _from_tfds(
     if shape is None and None in stored[:2]:
         raise ValueError(f"The images of {name} differ in size: pass `size`. Received: size=None")
     examples = catalogue.read(builder, split, ("image", *labels)).take(count or -1)
-    if not len(examples):
-        raise ValueError(f"There are no images in this split of {name}. Received: {split=}")
     _check_fits(len(examples), (*(shape or stored[:2]), stored[2] or 3))
     columns: dict[str, Any] = {key: [] for key in ("image", *labels)}
     for batch in examples.batch(1 if None in stored else 256).as_numpy_iterator():
