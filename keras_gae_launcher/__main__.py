@@ -2,6 +2,7 @@
 
 import faulthandler
 import importlib
+import io
 import logging
 import os
 import signal
@@ -16,6 +17,8 @@ MISTAKES = (ValueError, OSError, ImportError)
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a sign, such as ≤.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser().parse_args()
     if arguments.debug:
         return run(sys.argv[1:], mistakes=())
@@ -51,6 +54,7 @@ def silence_libraries() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     faulthandler.enable(sys.stderr)  # A crash in that code must still leave a trace.
     logging.disable(logging.WARNING)
+    logging.getLogger("tifffile").disabled = True  # What it logs, the reader raises.
     warnings.filterwarnings("ignore", module=r"(keras|tensorflow\w*|jax|google|PIL)(\.|$)")
     warnings.formatwarning = lambda message, *_, **__: f"keras-gae: warning: {message}\n"
 

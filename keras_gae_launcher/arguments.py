@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 MODEL = "a name from `keras-gae zoo`, or a .keras file"
-SOURCE = "a folder of images, a video, an .npy or .npz file, or a CSV list of pairs"
+SOURCE = "a folder of images, a video, a TIFF stack, an .npy or .npz file, or a CSV list of pairs"
 
 
 class Parser(argparse.ArgumentParser):
@@ -49,6 +49,28 @@ def parser() -> Parser:
         choices=["rotation", "shift", "scale"],
         help="make pairs by transforming each image, and learn to measure that "
         "(default: each frame and the next, or the pairs as listed)",
+    )
+    add(
+        "--partners",
+        action="store_true",
+        help="with --transform: use each transformation on two images, and tell the model which",
+    )
+    add(
+        "--steady",
+        action="store_true",
+        help="the frames move at one rate, so pairs that are equally far apart are partners",
+    )
+    add(
+        "--gaps",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="pair each frame with those so many later (default: 1; with --steady, -4 to 4)",
+    )
+    add(
+        "--encoder",
+        choices=["conv"],
+        help="put a convolutional network before the filters, for solid objects (default: none)",
     )
     add(
         "--period",

@@ -30,7 +30,6 @@ def run(model: str, a: Path, b: Path, c: Path, output: Path, grid: bool, force: 
 def _picture(image: np.ndarray, like: np.ndarray) -> Image.Image:
     """8 bits. A float or 12-bit range, which would come out black or white, is stretched."""
     low, high = like.min(), like.max()
-    # The margins allow for the overshoot of resizing.
-    if low < high and not (low > -64 and 32 < high < 320):
+    if low < high and not (low >= 0 and 32 < high < 256):
         image = (image - low) * 255 / (high - low)
     return Image.fromarray(np.squeeze(image).round().clip(0, 255).astype("uint8"))

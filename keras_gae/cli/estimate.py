@@ -20,6 +20,7 @@ from keras_gae.cli.tables import Row
 from keras_gae.data.files.readers import Pair
 
 MOST_PAIRS, MOST_VALUES = 256, 2**22  # In one batch.
+SURE = 0.5  # A step of lower confidence stays out of the total, as it does in `camera_path`.
 
 
 def run(
@@ -67,7 +68,7 @@ def _rows(model: Any, pairs: Iterable[Pair]) -> Iterator[Row]:
 def _measure(model: Any, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
     if hasattr(model, "estimate"):
         result = model.estimate(x, y)
-        return {"value": result["value"], "confidence": result["confidence"]}
+        return {key: result[key] for key in ("value", "confidence", "error") if key in result}
     # A convolutional model has a code for each position.
     code = model.encode(x, y).reshape(len(x), -1, model.mappings).mean(axis=1)
     return {"reconstruction_error": model.reconstruction_error(x, y), "code": code}
@@ -80,7 +81,7 @@ def _with_total(model: Any, rows: Iterable[Row]) -> Iterator[Row]:
     for row in rows:
         if "value" in row:
             step = np.array(row["value"])
-            if row["confidence"] > 0:
+            if row["confidence"] >= SURE:
                 total = (
                     motion.camera_path(np.stack([total, step]))[-1] if is_camera else total + step
                 )

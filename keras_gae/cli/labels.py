@@ -8,6 +8,7 @@ import numpy as np
 
 import keras_gae
 from keras_gae import data, transforms
+from keras_gae._internal.images import as_pixels
 from keras_gae.data.files import readers, table
 from keras_gae.estimation import ShiftEstimator
 from keras_gae.estimation.fitted import wrap
@@ -25,6 +26,12 @@ class Labels(NamedTuple):
     meaning: str
 
 
+def have_contrast(*views: np.ndarray) -> np.ndarray:
+    """For each pair, whether none of its images is blank."""
+    contrasts = [np.ptp(as_pixels(one, "images").reshape(len(one), -1), axis=1) for one in views]
+    return np.all(contrasts, axis=0)
+
+
 def listed(source: Path, shape: tuple[int, ...], period: float | None) -> Labels | None:
     """The pairs of a list that have values, or a random sample of very many."""
     pairs = data.read_pairs(source, shape) if readers.lists_pairs(source) else iter(())
@@ -37,11 +44,12 @@ def listed(source: Path, shape: tuple[int, ...], period: float | None) -> Labels
         if period is not None:
             raise ValueError(f"--period needs a list of pairs with values. Received: {source}")
         return None
+    sample = [pair for pair in sample if have_contrast(pair.x[None], pair.y[None])]
     values = np.array([list(pair.values.values()) for pair in sample])
     if len(sample) < FEWEST or not np.ptp(values, axis=0).all():
         raise ValueError(
             f"Calibration needs at least {FEWEST} pairs with values, not all equal, and "
-            f"{len(sample)} have values. Received: {source}"
+            f"{len(sample)} have values and no blank image. Received: {source}"
         )
     names = list(sample[0].values)
     periods = [_usual_period(name) for name in names]
@@ -63,9 +71,12 @@ def _usual_period(name: str) -> float | None:
 
 
 def rendered(frames: Any, transform: transforms.Transform, seed: int) -> Labels:
-    """Pairs made from frames that are spread over the whole source."""
-    spread = frames.shard(-(-len(frames) // MOST), 0).repeat().batch(MOST)
-    x, y, values = data.labelled_pairs(next(spread.as_numpy_iterator()), transform, seed + 1)
+    """Pairs made from frames that are spread over the whole source, and are not blank."""
+    shown = np.concatenate([have_contrast(one) for one in frames.batch(250).as_numpy_iterator()])
+    chosen = set(np.flatnonzero(shown)[:: -(-shown.sum() // MOST)])
+    spread = np.stack([one for i, one in enumerate(frames.as_numpy_iterator()) if i in chosen])
+    images = np.resize(spread, (MOST, *spread.shape[1:]))  # Few frames are repeated.
+    x, y, values = data.labelled_pairs(images, transform, seed + 1)
     meaning = "degrees counter-clockwise"
     if isinstance(transform, transforms.Shift):
         meaning = SHIFTS

@@ -1,6 +1,7 @@
 """Writing rows as a table, as CSV or as JSON, each as it comes."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -15,11 +16,10 @@ def write_json(rows: Iterable[Row], file: TextIO) -> None:
 
 
 def write_csv(rows: Iterable[Row], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
     for index, row in enumerate(rows):
         if index == 0:
-            writer.writerow(row)
-        writer.writerow(map(_inert, row.values()))
+            print(_csv_line(row), file=file)
+        print(_csv_line(map(_inert, row.values())), file=file)
 
 
 def write_table(rows: Iterable[Row], file: TextIO) -> None:
@@ -31,7 +31,7 @@ def write_table(rows: Iterable[Row], file: TextIO) -> None:
                 for title, cell in row.items()
             ]
             print(*map(format, row, widths), sep="  ", file=file)
-        cells = (cell if isinstance(cell, str) else f"{cell:z.3f}" for cell in row.values())
+        cells = (_shown(cell) if isinstance(cell, str) else f"{cell:z.3f}" for cell in row.values())
         print(*map(format, cells, widths), sep="  ", file=file)
 
 
@@ -46,6 +46,18 @@ def flat(row: Row, names: Sequence[str]) -> Row:
         else:
             columns[title] = cell
     return columns
+
+
+def _csv_line(cells: Iterable[Any]) -> str:
+    """`csv` quotes only the characters of its own line ending, so it is given both."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\r\n").writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _shown(name: str) -> str:
+    """A file name on one line, with nothing that a terminal would obey."""
+    return "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in name)
 
 
 def _inert(cell: Any) -> Any:

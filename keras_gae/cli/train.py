@@ -1,30 +1,35 @@
 """`keras-gae train`: from files to a saved model, calibrated if there are values to go by."""
 
-import hashlib
-import shutil
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
-from keras_gae.cli import labels
+from keras_gae.cli import checkpoints, labels
 from keras_gae.cli.outputs import check_output
 from keras_gae.cli.progress import TrainingBar, bar, note
-from keras_gae.data.files import table
+from keras_gae.data.files import readers, table
 
 TRANSFORMS: dict[str, transforms.Transform] = {
     "rotation": transforms.Rotation(),
     "shift": transforms.Shift(),
     "scale": transforms.Scale(),
 }
+STEADY_GAPS = range(-4, 5)
 
 
 def run(
     source: Path,
     output: Path,
     transform: str | None,
+    partners: bool,
+    steady: bool,
+    gaps: Sequence[int] | None,
+    encoder: str | None,
     period: float | None,
     size: int,
     colour: bool,
@@ -36,27 +41,35 @@ def run(
     check_output(output, force, ".keras")
     if colour and transform == "shift":
         raise ValueError("Shifts are measured in grey. Received: --transform shift with --colour")
+    gaps = sorted(set(gaps or (STEADY_GAPS if steady else ())))
+    _check_pairing(source, transform, partners, steady, gaps)
     shape = (size, size, 3) if colour else (size, size)
     if sys.stderr.isatty():  # In a log, a bad source is to be the only line.
         note(f"Reading {source}")
     known = labels.listed(source, shape, period)
-    if transform:
-        examples = data.frame_dataset(source, shape)
-        pairs = data.transformed_pairs(examples.repeat(), TRANSFORMS[transform], seed=seed)
-        known = known or labels.rendered(examples, TRANSFORMS[transform], seed)
+    if transform or gaps:
+        frames = data.frame_dataset(source, shape)
+        examples = frames.batch(250)
     else:
         examples = data.file_pairs(source, shape, seed=seed)
+    settings = (transform, partners, steady, gaps, encoder, shape, epochs, steps, seed)
+    checkpoint = checkpoints.path_for(output, settings, _checked_arrays(examples, source))
+
+    if transform:
+        how = TRANSFORMS[transform]
+        pairs = data.transformed_pairs(frames.repeat(), how, seed=seed, partners=partners)
+        known = known or labels.rendered(frames, how, seed)
+    elif gaps:
+        pairs = data.sequence_pairs(frames, gaps, seed=seed, steady=steady).repeat()
+    else:
         pairs = examples.repeat()
+        if isinstance(examples.element_spec, dict):
+            note("Pairs of one group in the list are taken to share a transformation.")
         if not known and source.suffix.lower() in table.SUFFIXES:
             note("The list has no numbers under a header such as value or angle: no calibration.")
-
-    # Only a run with the same settings and the same data may resume.
-    first = keras.tree.flatten(next(examples.as_numpy_iterator()))[0]
-    run_id = repr((source.resolve(), len(examples), transform, shape, epochs, steps, seed))
-    folder = output.with_name(f"{output.name}.unfinished")
-    checkpoint = folder / f"{hashlib.sha256(run_id.encode() + first.tobytes()).hexdigest()}.keras"
-    folder.mkdir(exist_ok=True)
-    model = _fit(checkpoint, shape, pairs, epochs, steps, seed)
+    if not checkpoint.exists() and any(checkpoint.parent.glob("*.keras")):
+        note(f"Starting anew: {checkpoint.parent} is from other images or settings, and is kept.")
+    model = _fit(checkpoint, shape, pairs, epochs, steps, seed, encoder)
 
     if known:
         note("Calibrating")
@@ -65,19 +78,58 @@ def run(
         outcome = "gives codes. For units, train with --transform or with values in a CSV list."
     check_output(output, force)  # Minutes have passed.
     model.save(output)
-    shutil.rmtree(folder)
+    checkpoints.remove(checkpoint)
     print(f"Wrote {output}, which {outcome}")
 
 
+def _check_pairing(
+    source: Path, transform: str | None, partners: bool, steady: bool, gaps: list[int]
+) -> None:
+    if partners and not transform:
+        raise ValueError(
+            "--partners needs --transform. Frames get partners from --steady, and a list from a "
+            "column named group."
+        )
+    if gaps and (transform or readers.lists_pairs(source)):
+        raise ValueError(
+            "--steady and --gaps pair the frames of a recording. "
+            f"Received: {'--transform' if transform else f'the list of pairs {source}'}"
+        )
+    if gaps == [0] or (steady and len(gaps) < 2):
+        raise ValueError(
+            "--gaps needs a gap other than 0, and with --steady two gaps or more, or all pairs "
+            f"would share one transformation. Received: {gaps[0]}"
+        )
+
+
+def _checked_arrays(batches: Any, source: Path) -> Iterator[np.ndarray]:
+    """Every array of one epoch. At its end, images that all show nothing are refused."""
+    shows_something = False
+    for batch in batches.as_numpy_iterator():
+        arrays = keras.tree.flatten(batch)
+        views = [array for array in arrays if array.ndim > 1]
+        shows_something |= labels.have_contrast(*views).any()
+        yield from arrays
+    if not shows_something:
+        raise ValueError(f"The images are blank, so there is nothing to learn. Received: {source}")
+
+
 def _fit(
-    checkpoint: Path, shape: tuple[int, ...], pairs: Any, epochs: int, steps: int, seed: int
+    checkpoint: Path,
+    shape: tuple[int, ...],
+    pairs: Any,
+    epochs: int,
+    steps: int,
+    seed: int,
+    encoder: str | None = None,
 ) -> Any:
     """Train a new model, or the one at `checkpoint`, and save it there after each epoch."""
     if checkpoint.exists():
         model = keras.saving.load_model(checkpoint)
     else:
         keras.utils.set_random_seed(seed)
-        model = TiedGatedAutoencoder(shape)
+        model = TiedGatedAutoencoder(shape, **({"encoder": encoder} if encoder else {}))
+    checkpoint.parent.mkdir(exist_ok=True)
     done = int(model.clock.step.numpy()) // steps
     if done:
         note(f"Resuming after epoch {done} of {epochs}")
