@@ -1,20 +1,25 @@
+import dataclasses
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 
+from keras_gae import CIR, TiedGatedAutoencoder
 from keras_gae.experiments import RECIPES, dots, objects, reproduce, write_report
+from keras_gae.experiments.fingerprint import fingerprint
 from keras_gae.experiments.recipes import QUICK
+from keras_gae.experiments.running import fingerprint_of
 from keras_gae.experiments.task import Sources
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def test_quick_runs_write_their_files_and_are_not_repeated(tmp_path):
+def test_quick_runs_write_their_files_and_are_not_repeated(tmp_path, monkeypatch):
     names = ["r20-paper-cir-0", "dots-rotations-*"]
     page = reproduce(names, tmp_path, quick=True).read_text("utf-8")
     result = json.loads((tmp_path / "r20-paper-cir-0.json").read_text())
@@ -33,6 +38,24 @@ def test_quick_runs_write_their_files_and_are_not_repeated(tmp_path):
     assert not model.exists()
     with pytest.raises(ValueError, match="other settings"):
         reproduce(names, tmp_path)
+    recipe = RECIPES[names[0]]
+    changed = dataclasses.replace(recipe, build=partial(recipe.build, masking=0.4))
+    monkeypatch.setitem(RECIPES, names[0], changed)
+    with pytest.raises(ValueError, match="another model"):
+        reproduce(names, tmp_path, quick=True)
+
+
+def test_a_fingerprint_follows_the_settings_and_nothing_else():
+    def made(optimizer=None, **options):
+        model = TiedGatedAutoencoder((8, 8), factors=8, mappings=2, **options)
+        if optimizer:
+            model.compile(optimizer)
+        return fingerprint(model)
+
+    assert made() == made(name="other")
+    rates = (made(keras.optimizers.SGD(rate)) for rate in (0.1, 0.2))
+    ramps = (made(cir=cir) for cir in (None, CIR(0.5, 2), CIR(0.5, 3)))
+    assert len({made(), made(normalize=False), *rates, *ramps}) == 7
 
 
 def test_bad_requests_are_refused_before_anything_is_written(tmp_path):
@@ -72,11 +95,31 @@ def test_the_held_out_toy_is_never_trained_on(tmp_path, monkeypatch, recipe, spl
 
 
 @pytest.mark.skipif(not DOCS.is_dir(), reason="needs the repository's docs")
-def test_the_docs_are_made_from_a_full_run_of_every_recipe(tmp_path):
+def test_the_docs_are_made_from_a_full_run_of_todays_recipes(tmp_path):
     shutil.copytree(DOCS / "results", tmp_path / "results")
     write_report(tmp_path / "results", tmp_path / "results.md")
     assert (tmp_path / "results.md").read_bytes() == (DOCS / "results.md").read_bytes()
     for name, recipe in RECIPES.items():
-        settings = json.loads((DOCS / "results" / f"{name}.json").read_text())["settings"]
+        result = json.loads((DOCS / "results" / f"{name}.json").read_text())
         planned = {key: value for key, value in vars(recipe).items() if key != "build"}
-        assert settings == planned | {"quick": False, "split": "test"}
+        assert result["settings"] == planned | {"quick": False, "split": "test"}
+        assert result["fingerprint"] == fingerprint_of(recipe), name
+
+
+def test_the_report_gives_the_means_and_verdicts_of_known_figures(tmp_path):
+    settings = {"epochs": 1, "batch_size": 1, "quick": False}
+    errors = {"paper-plain-0": 2, "paper-cir-0": 8, "tied-cir-0": 0.01, "tied-cir-1": 0.05}
+    for name, error in errors.items():
+        msre = 0.125 if "cir" in name else 0.5
+        scores = {"msre": msre, "mscre": 1, "dbi": 1, "error": error, "flips": 0}
+        result = {"settings": settings, "factors": 8, "mappings": 2, "backend": "jax"}
+        result["measured"] = dict.fromkeys(["r20", "r20/10", "r1"], scores)
+        (tmp_path / f"r20-{name}.json").write_text(json.dumps(result))
+    write_report(tmp_path, tmp_path / "page.md")
+    page = (tmp_path / "page.md").read_text("utf-8")
+    assert "| `paper` | 0.500 / 0.125 | 1.00 / 1.00 | 1.00 / 1.00 | 2.00 / 8.00 |" in page
+    assert re.search(r"CIR lowers the MSRE .*\| 0\.25 to 0\.25, 3 of 3.*\| Reproduced", page)
+    assert re.search(r"rotation error .*\| 4\.00 to 4\.00, 0 of 3.*Not reproduced", page)
+    # The mean of two seeds, against one flip in 10,000 and a tenth of the paper's 0.920.
+    assert "| r20 → r20 | **0.030 > 0.018** |" in page
+    assert "| r20 → r1 | 0.030 ≤ 0.092 |" in page

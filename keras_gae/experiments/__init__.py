@@ -22,7 +22,8 @@ def reproduce(
     """Train and measure the papers' models and ours, and write a report.
 
     Each run leaves its figures in `NAME.json`, its model in `NAME.keras` and a picture in
-    `NAME.png`. A run whose figures are there already is skipped.
+    `NAME.png`. A run whose figures are there already is skipped, or refused if its recipe has
+    changed since.
 
     Args:
         names: Names from `RECIPES`, or patterns such as `"r1-*"`. By default, all.

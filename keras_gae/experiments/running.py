@@ -12,15 +12,23 @@ from keras.callbacks import LambdaCallback
 
 from keras_gae._internal.atomic import replacing
 from keras_gae.experiments import dots, objects
+from keras_gae.experiments.fingerprint import fingerprint
 from keras_gae.experiments.recipes import Recipe
 from keras_gae.experiments.task import Sources, Task
 
 TASKS = {"r20": objects.digits, "r1": objects.digits, "norb": objects.toys, "dots": dots.dots}
+SIDES = {"r20": 28, "r1": 28, "norb": 32, "dots": 13}
 QUICK_EPOCHS = 2
 
 
 def task_of(recipe: Recipe, sources: Sources) -> Task:
     return TASKS[recipe.data.partition("-")[0]](recipe, sources)
+
+
+def fingerprint_of(recipe: Recipe) -> str:
+    """That of the recipe's model at its task's usual size, so that no data need be loaded."""
+    side = SIDES[recipe.data.partition("-")[0]]
+    return fingerprint(recipe.build((side, side)))
 
 
 def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
@@ -29,12 +37,14 @@ def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
         recipe = dataclasses.replace(recipe, epochs=QUICK_EPOCHS)
     settings = {k: v for k, v in vars(recipe).items() if k != "build"}
     settings |= {"quick": sources.quick, "split": sources.split}
+    plan = {"settings": settings, "fingerprint": fingerprint_of(recipe)}
     record = folder / f"{name}.json"
     if record.exists():
-        if (earlier := json.loads(record.read_text())["settings"]) != settings:
+        result = json.loads(record.read_text())
+        if (earlier := {key: result.get(key) for key in plan}) != plan:
             raise ValueError(
-                f"{record} is from a run with other settings: delete it, or choose another folder. "
-                f"Received: {settings}, against its {earlier}"
+                f"{record} is from a run with other settings, or with another model or optimizer: "
+                f"delete it, or choose another folder. Received: {plan}, against its {earlier}"
             )
         return
 
@@ -48,8 +58,7 @@ def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
         [LambdaCallback(on_epoch_end=lambda *_: curve.append(track(model)))] if track else []
     )
     model.fit(task.batches, epochs=recipe.epochs, callbacks=callbacks, verbose=0)
-    result = {
-        "settings": settings,
+    result = plan | {
         "factors": model.factors,
         "mappings": model.mappings,
         "backend": keras.backend.backend(),
