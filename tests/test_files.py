@@ -19,6 +19,8 @@ from keras_gae import data, transforms
 from keras_gae.data.files import datasets
 from keras_gae.data.files.pixels import conform
 
+pytestmark = pytest.mark.core
+
 rng = np.random.default_rng(0)
 NOISE = rng.integers(256, size=(24, 32, 3), dtype="uint8")
 
@@ -304,7 +306,7 @@ def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):
 
 
 def test_a_real_video(real_data):
-    assert len(data.frame_dataset(real_data / "video/cup.mp4", (8, 8))) == 217
+    assert sum(1 for _ in data.read_pairs(real_data / "video/cup.mp4", (8, 8))) == 216
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -364,7 +366,7 @@ def test_training_data_is_complete_and_streamed(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "CHUNK_BYTES", 2**17)
     path, count = tmp_path / "a.npz", 1001
     np.savez(path, np.arange(count, dtype="float32")[:, None, None] + np.zeros((64, 64), "float32"))
-    import tensorflow  # noqa: F401  Not to be counted below.
+    pytest.importorskip("tensorflow")  # Its import is not to be counted below.
 
     tracemalloc.start()
     frames, pairs = data.frame_dataset(path, (64, 64)), data.file_pairs(path, (64, 64), 10)
@@ -390,8 +392,8 @@ def test_listed_groups_make_partners_that_share_a_batch(tmp_path, name):
     pairs = list(data.read_pairs(tmp_path / name))
     assert {len(pair) for pair in pairs} == {4}
     np.testing.assert_array_equal([float(pair.group or "nan") for pair in pairs], groups)
-    batches = data.file_pairs(tmp_path / name, (8, 8), batch_size=2).as_numpy_iterator()
-    found = {(*sorted(batch["x"][:, 0, 0]), *batch["group"]) for batch in batches}
+    batches = data.file_pairs(tmp_path / name, (8, 8), batch_size=2)
+    found = {(*np.sort(one["x"][:, 0, 0]), *np.array(one["group"])) for one in batches}
     assert found == {(0, 4, 0, 0), (1, 7, 1, 1), (3, 5, 2, 2), (2, 6, -1, -1)}
 
 

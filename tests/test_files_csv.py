@@ -9,6 +9,8 @@ from PIL import Image
 
 from keras_gae import data
 
+pytestmark = pytest.mark.core
+
 LEVELS = {"007.png": 1, "7.png": 2, "1e3.png": 3, "img/café, 2.png": 4}
 PLAIN = 'x,y,value\n007.png,7.png,1.5\n1e3.png,"img/café, 2.png",-20\n'
 EXPECTED = [(1, 2, [1.5]), (3, 4, [-20])]

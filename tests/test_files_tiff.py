@@ -7,6 +7,8 @@ from PIL import Image, ImageOps
 
 from keras_gae import data
 
+pytestmark = pytest.mark.core
+
 rng = np.random.default_rng(0)
 FRAMES = rng.integers(256, size=(5, 12, 16), dtype="uint8")
 COLOUR = rng.integers(256, size=(12, 16, 3), dtype="uint8")

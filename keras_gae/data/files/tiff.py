@@ -146,7 +146,7 @@ def _check_size(shape: Any, axes: str) -> None:
 def _decode(page: Any) -> np.ndarray:
     """A page's pixels. tifffile would fill in those that lie beyond the end of the file."""
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-    if page.compression != 1 and max(ends) > page.parent.filehandle.size:
+    if not page.is_contiguous and max(ends) > page.parent.filehandle.size:
         raise ValueError("it is cut short")
     return page.asarray()
 
