@@ -1,54 +1,79 @@
 """Optimizers that apply their schedule as a factor on `learning_rate`.
 
-The rate itself stays a plain variable, so `ReduceLROnPlateau` and `LearningRateScheduler` work.
+That stays a plain variable, so `ReduceLROnPlateau` and `LearningRateScheduler` work. `rate` is the
+product, which our models log.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
+from keras_gae._internal.checks import check_positive
 from keras_gae._internal.tensors import Tensor
 
 WARM_UP = 0.05  # Share of a cycle.
 LATER_PEAK = 0.25  # Of the rate, in each cycle on a model that is already trained.
-UNPLANNED = 0.1  # Of the rate, where no cycle is under way.
+AFTER_CYCLE = 0.1  # Of the rate, in steps beyond the last cycle.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
 class CosineAdam(keras.optimizers.Adam):
-    """Adam whose rate warms up and then falls along a cosine, once in each `fit`.
+    """Adam whose rate warms up and then falls along a cosine.
+
+    Our models give it one such cycle in each `fit`. In any other model, state its `steps`;
+    without them the rate stays level, as Adam's does.
 
     Args:
         learning_rate: The peak rate.
         shrink: Decoupled weight decay that follows the schedule, as Keras's `weight_decay` cannot.
+        steps: The batches in the first cycle.
         **kwargs: As `keras.optimizers.Adam`.
     """
 
-    def __init__(self, learning_rate: float = 0.006, shrink: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        learning_rate: float = 0.006,
+        shrink: float = 0.0,
+        steps: int | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.shrink = shrink
-        # First step, last step, and whether the model was trained before.
-        self._cycle = self.add_variable((3,), dtype="int32", name="cycle")
+        self.shrink, self.steps = shrink, steps
+        # First update, last update, and whether the model was trained before.
+        self._cycle = self.add_variable((3,), dtype="int", name="cycle")
+        if steps is not None:
+            check_positive(steps=steps)
+            self._cycle.assign([0, self._updates(steps), 0])
+
+    def _updates(self, steps: int) -> int:
+        return max(steps // (self.gradient_accumulation_steps or 1), 1)
 
     def plan(self, steps: int, resume: bool, later: bool) -> None:
-        """Begin a cycle of `steps`, unless they resume one that has room for them."""
-        now = int(ops.convert_to_numpy(self.iterations))
-        if not (resume and now + steps <= ops.convert_to_numpy(self._cycle)[1]):
-            self._cycle.assign(np.array((now, now + steps, later), "int32"))
+        """Begin a cycle of `steps` batches, unless they belong to one that has room for them."""
+        now, planned = int(ops.convert_to_numpy(self.iterations)), self._cycle.numpy()[1]
+        end = now + self._updates(steps)
+        if not ((resume and end <= planned) or (self.steps and now < self._updates(self.steps))):
+            self._cycle.assign([now, end, int(later)])
+
+    @property
+    def rate(self) -> Tensor:
+        """The rate of the next update."""
+        return self.learning_rate * self._factor()
 
     def _factor(self) -> Tensor:
         start, end, later = self._cycle[0], self._cycle[1], self._cycle[2]
         length = ops.cast(end - start, "float32")
-        done = ops.cast(ops.cast(self.iterations, "int32") - start, "float32") + 0.5
+        done = ops.cast(self.iterations - start, "float32") + 0.5
         progress = done / ops.maximum(length, 1.0)
         shape = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
-        return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, 1.0), UNPLANNED)
+        beyond = ops.where(length > 0, AFTER_CYCLE, 1.0)
+        return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, 1.0), beyond)
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        rate = learning_rate * self._factor()
+        rate = ops.cast(learning_rate * self._factor(), variable.dtype)
         if self.shrink:
             self.assign_sub(variable, variable * (self.shrink * rate))
         super().update_step(gradient, variable, rate)
@@ -59,24 +84,39 @@ class CosineAdam(keras.optimizers.Adam):
             super().load_own_variables(store)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"shrink": self.shrink}
+        return super().get_config() | {"shrink": self.shrink, "steps": self.steps}
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
 class StaircaseSGD(keras.optimizers.SGD):
     """Droniou & Sigaud's descent: the rate is divided by `max(1, floor(step / stair_steps))`.
 
-    Everything but the filters learns at a tenth of it.
+    In a model with filter banks, everything else learns at a tenth of it.
     """
 
     def __init__(self, *args: Any, stair_steps: int = 10_000, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.stair_steps = stair_steps
 
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        self._has_filters = any(map(_is_bank, variables))
+        super().build(variables)
+
+    @property
+    def rate(self) -> Tensor:
+        """The rate of the next update."""
+        return self.learning_rate / self._stair()
+
+    def _stair(self) -> Tensor:
+        return ops.cast(ops.maximum(self.iterations // self.stair_steps, 1), "float32")
+
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        stair = ops.cast(ops.maximum(self.iterations // self.stair_steps, 1), "float32")
-        share = 1.0 if "filters" in variable.name else 0.1
-        super().update_step(gradient, variable, learning_rate * share / stair)
+        share = 0.1 if self._has_filters and not _is_bank(variable) else 1.0
+        super().update_step(gradient, variable, learning_rate * share / self._stair())
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"stair_steps": self.stair_steps}
+
+
+def _is_bank(variable: Any) -> bool:
+    return variable.name.rpartition("/")[2].startswith(("filters_u", "filters_v"))

@@ -69,9 +69,6 @@ def save(model: Any, folder: str | os.PathLike[str]) -> None:
         twin.compile_from_config(model.get_compile_config())
     for weight in twin.trainable_weights:
         weight.assign(weight.numpy().astype("float16").astype(weight.dtype))
-    for layer in twin._flatten_layers():
-        if layer.name == "recent":  # The last training pairs, which each epoch forgets anyway.
-            layer.clear()
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / MODEL) as draft, replacing(folder / CHECKSUM) as checksum:

@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,34 +18,93 @@ def ranked(codes):
     return np.argsort(cdist(codes, codes) + np.diag(np.full(len(codes), np.inf)), axis=1)[:, :-1]
 
 
-def draw(codes, k, usable=None, key=0, most=5):
-    names = (1 + np.arange(len(codes), dtype="float32")) * (True if usable is None else usable)
-    rows = ops.arange(len(codes), dtype="int32")
-    codes, names = ops.convert_to_tensor(codes, "float32"), ops.convert_to_tensor(names)
-    return ops.convert_to_numpy(CIR(k=most).neighbours(codes, names, rows, float(k), key))
+def drawn(layer, codes):
+    """The row that each one is replaced by."""
+    output = ops.convert_to_numpy(layer(ops.array(codes, "float32"), training=True))
+    distances = cdist(output, codes)
+    assert distances.min(axis=1).max() < 1e-3
+    return distances.argmin(axis=1)
 
 
-@given(st.integers(0, 2**31), st.integers(1, 5))
-def test_a_neighbour_is_one_of_the_k_nearest_others(seed, k):
-    codes = np.random.default_rng(seed).normal(size=(20, 3))
-    chosen = draw(codes, k, key=seed % 1000)
+@given(st.integers(0, 2**31 - 1), st.integers(1, 5), st.sampled_from([2, 4, 20]))
+def test_a_neighbour_is_one_of_the_k_nearest_others(seed, k, count):
+    codes = np.random.default_rng(seed).normal(size=(count, 3)) + 100
+    chosen = drawn(CIR(1.0, k, seed=seed), codes)
     assert (ranked(codes)[:, :k] == chosen[:, None]).any(axis=1).all()
 
 
-def test_each_of_the_k_is_equally_likely():
-    codes = np.random.default_rng(0).normal(size=(1500, 3))
-    ranks = np.argmax(ranked(codes) == draw(codes, 3)[:, None], axis=1)
-    np.testing.assert_allclose(np.bincount(ranks) / 1500, [1 / 3] * 3, atol=0.04)
+def test_rows_are_swapped_with_probability_weight_for_any_of_the_k_and_afresh_each_time():
+    codes, layer = np.random.default_rng(0).normal(size=(2000, 3)), CIR(0.6, k=3)
+    first, second = drawn(layer, codes), drawn(layer, codes)
+    ranks = np.argmax(np.c_[np.arange(2000), ranked(codes)] == first[:, None], axis=1)
+    np.testing.assert_allclose(np.bincount(ranks) / 2000, [0.4, 0.2, 0.2, 0.2], atol=0.03)
+    assert np.mean(first == second) == pytest.approx(0.4**2 + 3 * 0.2**2, abs=0.03)
 
 
-def test_a_pair_is_not_its_own_neighbour_even_among_equal_codes():
-    assert (draw(np.ones((8, 2)), 5) != np.arange(8)).all()
+def test_outside_training_and_on_a_lone_row_it_is_the_identity():
+    codes, layer = ops.array([[0.0], [1.0]]), CIR(1.0, k=2, pull=1.0)
+    np.testing.assert_array_equal(layer(codes), codes)
+    assert not layer.losses
+    np.testing.assert_array_equal(layer(codes[1:], training=True), codes[1:])
 
 
-def test_with_too_few_usable_pairs_the_draw_is_among_those():
-    codes = np.arange(8.0)[:, None]
-    assert list(draw(codes, 5, np.isin(range(8), [0, 7]))[[0, 7]]) == [7, 0]
-    assert draw(codes, 5, np.arange(8) == 0)[0] == 0
+def test_each_position_of_a_map_is_a_row():
+    codes = np.random.default_rng(0).normal(size=(24, 3)).astype("float32")
+    output = CIR(1.0, k=1)(codes.reshape(2, 3, 4, 3), training=True)
+    np.testing.assert_array_equal(output, codes[ranked(codes)[:, 0]].reshape(2, 3, 4, 3))
+
+
+def own_model(layer):
+    codes = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    model = keras.Sequential([keras.Input((1,)), codes, layer])
+    model.compile(keras.optimizers.SGD(1e-3), "mse", jit_compile=True)
+    return model
+
+
+def test_in_any_model_gradients_flow_into_the_neighbour_and_the_pull_joins_the_loss():
+    x, neighbours, targets = np.float32([[0, 1, 5], [1, 0, 1], [2, 0, 3]])[..., None]
+    model, pull = own_model(CIR(1.0, k=1, pull=0.5)), 0.5 * np.mean(abs(x - neighbours))
+    loss = model.train_on_batch(x, targets)
+    assert loss == pytest.approx(np.mean((neighbours - targets) ** 2) + pull, rel=1e-4)
+    slope = np.mean(2 * (neighbours - targets) * neighbours) + pull
+    assert model.get_weights()[0].item() == pytest.approx(1 - 1e-3 * slope, abs=1e-6)
+
+
+def test_in_any_model_the_ramps_run_over_steps_and_survive_saving(tmp_path):
+    x = np.arange(2001, dtype="float32")[:, None]  # A swap adds 1 to the squared error.
+    model = own_model(CIR(Ramp(0, 1), k=1, steps=5))
+    model.optimizer.learning_rate = 0.0
+    losses = model.fit(x, x, batch_size=2001, epochs=3, verbose=0).history["loss"]
+    model.save(tmp_path / "own.keras")
+    loaded = keras.saving.load_model(tmp_path / "own.keras")
+    losses += loaded.fit(x, x, batch_size=2001, epochs=3, verbose=0).history["loss"]
+    np.testing.assert_allclose(losses, [0, 0.25, 0.5, 0.75, 1, 1], atol=0.04)
+
+
+def test_the_exact_form_is_refused_outside_our_models():
+    with pytest.raises(ValueError, match="decodes twice"):
+        CIR(exact=True)(ops.ones((3, 2)))
+
+
+def test_models_take_copies_of_one_layer_and_follow_its_steps():
+    cir = CIR(Ramp(0, 1), steps=11)
+    first, second = paper_gae(cir=cir), paper_gae(cir=cir)
+    first.clock.step.assign(5)
+    assert [float(m.scheduled()["cir_lambda"]) for m in (first, second)] == [0.5, 0]
+    assert isinstance(first.cir, CIR)
+    assert first.cir in first.layers
+
+
+@pytest.mark.parametrize("cir", [None, CIR(1.0, k=1, pool_size=2)])
+def test_a_pair_is_decoded_with_its_partners_code(cir):
+    model, (x, y) = paper_gae(cir=cir, directions="both", partner_pull=3.0), images(8)
+    groups, partner = np.array([5, 7, 5, -1, -1, 5, 7, 2]), [2, 6, 5, 3, 4, 0, 1, 7]
+    paper = LattnerGrachten(model)
+    codes = paper.codes(x, y)
+    used = (codes[ranked(codes)[:, 0]] if cir else codes)[partner]
+    expected = paper.errors(x, y, used) + 3 * np.sum((codes - codes[partner]) ** 2, axis=1)
+    batch = keras.tree.map_structure(ops.convert_to_tensor, {"x": x, "y": y, "group": groups})
+    assert float(model.compute_loss(batch)) == pytest.approx(expected.mean(), rel=1e-4)
 
 
 def test_the_exact_form_is_equation_10_and_the_sampled_form_its_expectation():
@@ -91,9 +151,10 @@ def test_a_small_batch_finds_neighbours_in_earlier_batches():
     assert losses[-1] == pytest.approx(expected, rel=0.01)
 
 
-def test_a_pair_that_recurs_is_not_its_own_neighbour():
+@pytest.mark.parametrize("scale", [1.0, 1e-6])
+def test_a_pair_that_recurs_is_not_its_own_neighbour(scale):
     model = paper_gae(cir=CIR(1.0, k=1), directions="both")
-    paper, (x, y) = LattnerGrachten(model), images(6)
+    paper, (x, y) = LattnerGrachten(model), images(6) * scale
     codes = paper.codes(x, y)
     expected = paper.errors(x, y, codes[ranked(codes)[:, 0]]).mean()
     twice = [np.concatenate([view, view]) for view in (x, y)]

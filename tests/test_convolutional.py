@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from keras import ops
 from numpy.lib.stride_tricks import sliding_window_view
 
-from keras_gae import CIR, ConvolutionalGatedAutoencoder, data, transforms
+from keras_gae import ConvolutionalGatedAutoencoder, data, transforms
 from keras_gae.layers import SlidingFactor
 
 pytestmark = pytest.mark.core
@@ -79,10 +79,11 @@ def test_it_trains_on_colour_frames_whose_positions_are_too_many_to_compare_all_
     assert np.isfinite(model.fit(x, x[::-1], verbose=0).history["loss"][0])
 
 
-def test_cir_searches_only_among_the_given_rows():
-    codes, rows = ops.array([[0.0], [1.0], [3.0], [7.0]]), ops.arange(4, dtype="int32")
-    found = CIR(k=1).neighbours(codes, rows + 1, rows, 1.0, ops.array(0), ops.array([3, 0]))
-    assert ops.convert_to_numpy(found).tolist() == [3, 0, 0, 0]
+def test_the_published_recipe_slides_too():
+    model = ConvolutionalGatedAutoencoder.droniou_sigaud((None, None), 8, 2)
+    x = rng.normal(size=(4, 14, 14))
+    first, *_, last = model.fit(x + 1, x + 1, epochs=9, verbose=0).history["loss"]
+    assert last < first
 
 
 def test_bad_input_is_named(model):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
+from keras_gae._internal import backends
 from keras_gae._internal.batching import Batched
 
 # Plain descent moves each weight along its gradient, so equal weights mean equal gradients.
@@ -32,6 +34,7 @@ else:
 rng = np.random.default_rng(0)
 warps, _ = transforms.Rotation().draw(rng, 28)
 pairs = {"image": rng.integers(0, 256, (28, 5, 5), dtype="uint8"), "warps": warps}
+pairs["group"] = np.arange(28) % 9  # Partners lie on different devices.
 for model_class in (TiedGatedAutoencoder, GatedAutoencoder):
     results = []
     for devices in (contextlib.nullcontext(), distribution.scope()):
@@ -46,11 +49,29 @@ for model_class in (TiedGatedAutoencoder, GatedAutoencoder):
         results.append([logs.history["loss"], logs.history["val_loss"], *model.trainable_weights])
     for one, two in zip(*results):
         np.testing.assert_allclose(np.array(one), np.array(two), rtol=1e-4, atol=1e-5)
+
+x, results = rng.normal(size=(28, 3)).astype("float32"), []
+for devices in (contextlib.nullcontext(), distribution.scope()):
+    with devices:
+        keras.utils.set_random_seed(0)
+        own = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3), CIR(0.8, 2, pull=0.5)])
+        own.compile(keras.optimizers.SGD(0.1), "mse")
+        own.fit(x, x, batch_size=14, shuffle=False, verbose=0)
+    results.append(own.get_weights()[0])
+np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-5)
+
+if keras.backend.backend() == "tensorflow":  # To XLA, a second device is as apart as a GPU.
+    with tf.device("CPU:1"):
+        model = TiedGatedAutoencoder((5, 5), 8, 3)
+        model.fit(pairs, batch_size=14, shuffle=False, verbose=0)
+    variables = model.variables + model.optimizer.variables
+    assert model.jit_compile and model.clock.step.numpy() == 2
+    assert all(v.dtype != "int32" and v.value.device.endswith("CPU:1") for v in variables)
 """
 
 
 @pytest.mark.core
-def test_two_devices_give_the_loss_and_gradients_of_one():
+def test_two_devices_give_the_loss_and_gradients_of_one_and_the_second_can_train_alone():
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
     environment = os.environ | (flags if keras.backend.backend() == "jax" else {})
     subprocess.run([sys.executable, "-c", TWO_DEVICES], env=environment, check=True)
@@ -105,3 +126,19 @@ def test_two_worker_processes_train_one_model():
     first, second = map(json.loads, run.stdout.splitlines())
     assert first["weights"] == second["weights"]
     assert first["after"] < 0.8 * first["before"]
+
+
+@pytest.mark.core
+def test_a_model_trains_in_the_mixed_precision_that_it_is_given():
+    model = TiedGatedAutoencoder((16,), 16, 3, dtype="mixed_float16", cir=None)
+    x = 1e6 * np.random.default_rng(0).normal(size=(64, 16))
+    first, *_, last = model.fit(x, x, epochs=40, verbose=0).history["loss"]
+    assert last < 0.7 * first
+    assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
+    assert type(model).from_config(model.get_config()).factor.compute_dtype == "float16"
+
+
+def test_other_backends_are_refused_by_name(monkeypatch):
+    monkeypatch.setattr(keras.backend, "backend", lambda: "torch")
+    with pytest.raises(ImportError, match=r"tensorflow or jax.*backend=torch"):
+        runpy.run_path(backends.__file__)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from keras import ops
 from reference import as_complex, as_real, gelu, pooling_matrix, weights_of
 
-from keras_gae import regularizers
+from keras_gae import CIR, regularizers
 from keras_gae.layers import ComplexCross, GatedFactor, Mapping, PairPool
 
 pytestmark = pytest.mark.core
@@ -106,7 +106,7 @@ def test_the_layers_make_a_functional_model_that_saves(tmp_path):
         (lambda: PairPool()(normal(0, 2, 7)), "even.*factors=7"),
         (lambda: ComplexCross()(list(normal(0, 2, 2, 7))), "even.*factors=7"),
         (lambda: GatedFactor(0), "positive.*factors=0"),
-        (lambda: GatedFactor(4)([normal(0, 2, 3), normal(0, 2, 4)]), "one known shape"),
+        (lambda: GatedFactor(4, tied=True)([normal(0, 2, 3), normal(0, 2, 4)]), "one shape"),
         (lambda: Mapping(4)(normal(0, 2, 4), reverse=True), "before calling it in reverse"),
     ],
 )
@@ -124,3 +124,15 @@ def test_filter_penalty_and_constraint(seed):
     constrained = ops.convert_to_numpy(regularizers.CommonNorm()(bank))
     assert_close(constrained.mean(0), 0)
     assert_close(np.linalg.norm(constrained, axis=0), np.linalg.norm(bank - means, axis=0).mean())
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 255])
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_gives_the_codes_of_float32(policy, scale):
+    pair, codes = list(scale * np.random.default_rng(0).random((2, 8, 9, 9), "float32")), []
+    for dtype in ("float32", policy):
+        keras.utils.set_random_seed(0)
+        factors = GatedFactor(32, tied=True, dtype=dtype)(pair)
+        code = Mapping(4, "sphere", dtype=dtype)(ComplexCross(0.3, dtype=dtype)(factors))
+        codes.append(ops.cast(CIR(0.0, pull=1.0, dtype=dtype)(code, training=True), "float32"))
+    np.testing.assert_allclose(*codes, atol=0.05)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 from reference import LattnerGrachten, as_complex, as_real, standardize, weights_of
+from scipy.spatial.distance import cdist
 
 from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder
 
@@ -78,11 +79,14 @@ def test_directions_mask_and_weights_enter_the_loss():
         assert loss_of(model, x, y, weights) == pytest.approx(expected, rel=0.02)
 
 
-@pytest.mark.parametrize("code_factors", [8, 4])
-def test_the_tied_model_decodes_each_pair_one_way_and_in_the_next_step_the_other(code_factors):
-    (x, y), weights = images(5), np.arange(5, dtype="float32")
+@pytest.mark.parametrize("count", [1, 5])
+@pytest.mark.parametrize("code_factors", [8, 4, None])
+def test_each_pair_is_decoded_one_way_and_in_the_next_step_the_other(code_factors, count):
+    (x, y), weights = images(count), np.arange(1, count + 1, dtype="float32")
     plain = {"cir": None, "masking": 0.0, "filter_initializer": "lecun_normal"}
-    model = TiedGatedAutoencoder(SHAPE, 8, 3, code_factors=code_factors, **plain)
+    model = paper_gae()
+    if code_factors:
+        model = TiedGatedAutoencoder(SHAPE, 8, 3, code_factors=code_factors, **plain)
     losses = []
     for step in range(2):
         model.clock.step.assign(step)
@@ -113,7 +117,7 @@ def test_masking_drops_its_share_afresh_in_each_step(rescale, kept):
     masks = []
     for step, stream in [(0, 0), (0, 1), (1, 0)]:
         model.clock.step.assign(step)
-        masks.append(np.ravel(model._mask(ops.ones((2000, *SHAPE)), ops.arange(2000), stream)))
+        masks.append(np.ravel(model._mask(ops.ones((2000, *SHAPE)), stream)))
     np.testing.assert_allclose(np.unique(masks), [0, kept], rtol=1e-6)
     np.testing.assert_allclose(np.mean(np.equal(masks, 0), axis=1), 0.3, atol=0.01)
     masks.append(np.roll(masks[0], 1))
@@ -186,7 +190,10 @@ X, Y = images().astype("float32")
         (lambda m: m.fit([]), "no data"),
         (lambda m: m.fit(X), "Pass pairs as"),
         (lambda m: m.fit((pair for pair in [(X, Y)]), verbose=0), "steps_per_epoch"),
-        (lambda m: m.compile(loss="mse"), "takes no `loss`"),
+        (lambda m: m.compile(loss_weights=[2]), "no `loss_weights`"),
+        (lambda m: m.fit({"x": X, "y": Y, "group": np.arange(8)}), "grouped_pairs"),
+        (lambda m: m.fit([{"x": X, "y": Y, "group": X[:, 0, 0]}], verbose=0), "one integer a pair"),
+        (lambda m: m.save("model.h5"), r"\.keras file"),
         (lambda m: m.encode(X[0], Y[0]), "must be a batch"),
         (lambda m: m.transform(X, np.ones((8, 4))), "length 3"),
         (lambda m: m.transform(X, np.ones((2, 3))), r"images \(8\)"),
@@ -209,3 +216,36 @@ def test_bad_input_is_named_before_any_training(tied, call, message):
     with pytest.raises(ValueError, match=message):
         call(tied)
     assert tied.optimizer.iterations.numpy() == 0
+
+
+def test_without_normalising_a_gain_is_not_held_to_the_range_of_x():
+    model, x = paper_gae(normalize=False, pool=False), images()[0].astype("float32")
+    paper, codes = LattnerGrachten(model), np.full((8, 3), 50.0)
+    expected = (codes @ paper.w.T * (x.reshape(8, -1) @ paper.u)) @ paper.v.T
+    assert expected.max() > 2 * x.max()
+    np.testing.assert_allclose(model.transform(x, codes).reshape(8, -1), expected, 1e-3, 0.1)
+
+
+@pytest.mark.parametrize("cir", [None, CIR(1.0, k=1)])
+def test_an_overridden_call_gives_the_codes_of_training(cir):
+    class Doubled(GatedAutoencoder):
+        def call(self, inputs):
+            return 2 * super().call(inputs)
+
+    model = Doubled(
+        SHAPE, 8, 3, cir=cir, masking=0, directions="both", filter_initializer="he_normal"
+    )
+    paper, (x, y) = LattnerGrachten(model), images()
+    codes = 2 * paper.codes(x, y)
+    used = codes[np.argsort(cdist(codes, codes))[:, 1]] if cir else codes
+    assert loss_of(model, x, y) == pytest.approx(paper.errors(x, y, used).mean(), rel=1e-4)
+
+
+def test_a_functional_model_that_decodes_keeps_one_set_of_weights(tied, tmp_path):
+    a, b = keras.Input(SHAPE), keras.Input(SHAPE)
+    outputs = [tied.decode(b, tied([a, b]), inverse=True), tied.project(a)]
+    keras.Model([a, b], outputs).save(tmp_path / "outer.keras")
+    loaded = keras.saving.load_model(tmp_path / "outer.keras")
+    assert len(loaded.weights) == len(tied.weights)
+    expected = tied.transform(Y, tied.encode(X, Y), inverse=True)
+    np.testing.assert_allclose(loaded([X, Y])[0], expected, atol=0.01)

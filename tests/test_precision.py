@@ -15,7 +15,7 @@ def test_short_products_and_their_gradients_match_numpy(transpose, xla, exact, m
     inputs = tf.Variable(a), tf.Variable(b.T if transpose else b)
 
     def step():
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, precision.training_step(xla):
             product = precision.matmul(inputs[0] * 1, inputs[1], True, transpose, exact)
         return product, *tape.gradient(product, inputs, tf.constant(upstream))
 

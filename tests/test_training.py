@@ -1,11 +1,13 @@
 """`fit` and its companions: input forms, schedules, callbacks, resuming, and that it learns."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder, data, transforms
+from keras_gae import GatedAutoencoder, TiedGatedAutoencoder, data, transforms
 
 pytestmark = pytest.mark.core
 SHAPE = (5, 5)
@@ -85,6 +87,7 @@ FORMS = {
     "Dataset": lambda: dataset((X, TURNED)),
     "nested Dataset": lambda: dataset(((X, TURNED),)),
     "PyDataset": lambda: Listed(batches(X, TURNED)),
+    "named batches": lambda: [{"x": x, "y": y} for x, y in batches(X, TURNED)],
     "list of batches": lambda: batches(X, TURNED),
     "iterable of warps": lambda: Reiterable(
         [{"image": x, "warps": w} for x, w in batches(X, TURNS)]
@@ -134,20 +137,6 @@ def test_sample_weights_count_in_every_form(fresh):
     np.testing.assert_allclose(learnt(model), weights, atol=1e-6)
 
 
-def test_schedules_span_the_first_fit_and_then_stay():
-    cir = CIR(weight=Ramp(0, 1), k=Ramp(1, 4, stairs=3))
-    model = small(cir=cir, masking=Ramp(0.5, 0.1), filter_initializer="lecun_normal")
-    history = model.fit(X, Y, batch_size=24, epochs=4, **QUIET).history
-    assert history["cir_lambda"] == pytest.approx([0, 1 / 3, 2 / 3, 1], abs=1e-6)
-    assert history["cir_k"] == [1, 2, 3, 4]
-    assert history["masking"] == pytest.approx(np.linspace(0.5, 0.1, 4))
-    before = model.reconstruction_error(X, Y).mean()
-    later = model.fit(X, Y, batch_size=24, epochs=30, **QUIET).history
-    assert (set(later["cir_lambda"]), set(later["cir_k"])) == ({1}, {4})
-    assert later["masking"] == pytest.approx([0.1] * 30)
-    assert model.reconstruction_error(X, Y).mean() < 0.99 * before
-
-
 def test_a_stream_of_unknown_length_fills_every_epoch(fresh):
     stream, model = dataset((X, Y)).filter(lambda x, y: True), fresh()
     with pytest.raises(ValueError, match="steps_per_epoch"):
@@ -160,7 +149,7 @@ def test_a_stream_of_unknown_length_fills_every_epoch(fresh):
 def test_an_unfinished_schedule_ends_with_the_next_fit_and_never_runs_backwards(fresh, done):
     model = fresh()
     model.clock.step.assign(done)  # Of 4,000.
-    before = float(model._scheduled()["cir_lambda"])
+    before = float(model.scheduled()["cir_lambda"])
     weights = model.fit(X, Y, batch_size=8, epochs=4, **QUIET).history["cir_lambda"]
     assert [before, *weights] == sorted([before, *weights])
     assert weights[-1] == pytest.approx(0.9)
@@ -195,6 +184,31 @@ def test_a_callback_predicts_every_row_while_steps_are_grouped(fresh):
         **QUIET,
     )
     assert counts == [480, 480]
+
+
+def test_evaluate_reads_its_steps_inside_a_callback_as_outside(fresh):
+    model, x, losses = fresh(), np.tile(X, (20, 1, 1)), []
+
+    def score(*_):
+        losses.append(model.evaluate(x, x[::-1], batch_size=8, steps=2, verbose=0))
+
+    watch = keras.callbacks.LambdaCallback(on_epoch_end=score)
+    model.fit(x, x, batch_size=8, callbacks=[watch], **QUIET)
+    assert losses == pytest.approx([model.reconstruction_error(x, x[::-1])[:16].mean()], rel=1e-4)
+
+
+def test_a_batch_that_is_refused_loses_no_weight(fresh):
+    model = fresh()
+    weights = learnt(model)
+    for run in (model.fit, model.evaluate, model.predict):
+        with pytest.raises(ValueError, match="must be a batch of shape"):
+            run([(X, Y[:, :2])], verbose=0)
+        np.testing.assert_array_equal(learnt(model), weights)
+
+
+def test_fit_says_which_device_trains(fresh, capsys):
+    fresh().fit(X, Y, batch_size=8, shuffle=False)
+    assert re.match("Training on the [CGT]PU", capsys.readouterr().out)
 
 
 def test_a_long_dataset_may_hide_its_shapes(fresh):

@@ -3,6 +3,7 @@
 import numpy as np
 from keras import ops
 
+from keras_gae._internal.images import per_row
 from keras_gae._internal.tensors import Tensor
 
 TINY = 1e-12
@@ -14,9 +15,23 @@ def power(z: Tensor) -> Tensor:
     return real * real + imaginary * imaginary
 
 
-def conjugate(z: Tensor) -> Tensor:
+def conjugate(z: Tensor, rows: Tensor) -> Tensor:
+    """The conjugates in the chosen `rows`, and the other rows as they are."""
     real, imaginary = ops.split(z, 2, axis=-1)
-    return ops.concatenate([real, -imaginary], axis=-1)
+    signs = ops.cast(ops.where(per_row(rows, z), -1.0, 1.0), z.dtype)
+    return ops.concatenate([real, signs * imaginary], axis=-1)
+
+
+def times(a: Tensor, b: Tensor) -> Tensor:
+    (p, q), (r, s) = ops.split(a, 2, axis=-1), ops.split(b, 2, axis=-1)
+    return ops.concatenate([p * r - q * s, p * s + q * r], axis=-1)
+
+
+def leading(z: Tensor, count: int) -> Tensor:
+    """The first `count` complex numbers."""
+    if 2 * count == z.shape[-1]:
+        return z
+    return ops.concatenate([half[..., :count] for half in ops.split(z, 2, axis=-1)], axis=-1)
 
 
 def cross(a: Tensor, b: Tensor) -> Tensor:

@@ -8,16 +8,20 @@ import keras
 
 from keras_gae._internal.tensors import Tensor
 
+if keras.backend.backend() not in ("tensorflow", "jax"):
+    raise ImportError(
+        "keras-gae runs on TensorFlow and on JAX: set KERAS_BACKEND to tensorflow or jax. "
+        f"Received: backend={keras.backend.backend()}"
+    )
+
 
 def on_tensorflow() -> bool:
     return keras.backend.backend() == "tensorflow"
 
 
-def inside_xla() -> bool:
-    """Whether TensorFlow is tracing a function for XLA."""
-    import tensorflow as tf
-
-    return tf.__internal__.get_enclosing_xla_context() is not None
+def device_name() -> str:
+    """The kind of device that trains: "CPU", "GPU" or "TPU"."""
+    return keras.distribution.list_devices()[0].partition(":")[0].upper()
 
 
 def argmax(z: Tensor) -> Tensor:
@@ -29,13 +33,32 @@ def argmax(z: Tensor) -> Tensor:
     return tf.argmax(z, axis=-1, output_type="int32")
 
 
+def bits(z: Tensor) -> Tensor:
+    """The bits of float32 numbers, as int32. Keras's `view` needs a known shape on TensorFlow."""
+    if not on_tensorflow():
+        return keras.ops.view(z, "int32")
+    import tensorflow as tf
+
+    return tf.bitcast(z, "int32")
+
+
+def has_replicas() -> bool:
+    """Whether this is the scope of a TensorFlow strategy with several replicas."""
+    if not on_tensorflow():
+        return False
+    import tensorflow as tf
+
+    return tf.distribute.get_strategy().num_replicas_in_sync > 1
+
+
 def replica_count() -> int:
     """How many copies of a step run side by side. JAX shows a step the whole batch, so one."""
     if not on_tensorflow():
         return 1
     import tensorflow as tf
 
-    return tf.distribute.get_strategy().num_replicas_in_sync
+    context = tf.distribute.get_replica_context()  # None in a strategy's scope, outside a step.
+    return context.num_replicas_in_sync if context else 1
 
 
 def gather_replicas(rows: Tensor) -> Tensor:
@@ -62,22 +85,15 @@ def row_numbers(rows: Tensor) -> Tensor:
     return first_row(rows) + keras.ops.arange(keras.ops.shape(rows)[0], dtype="int32")
 
 
+def own_rows(whole: Tensor, like: Tensor) -> Tensor:
+    """This replica's rows of the whole batch: as many as `like` has."""
+    first = first_row(like)
+    return whole[first : first + keras.ops.shape(like)[0]]
+
+
 def minimum(size: Tensor, limit: int) -> Tensor:
     """The lesser of two sizes. One that is known stays a Python number, as JAX's slices need."""
     return min(size, limit) if isinstance(size, int) else keras.ops.minimum(size, limit)
-
-
-def after_train_step(
-    model: keras.Model, result: Any, finish: Callable[[], dict[str, Tensor]]
-) -> Any:
-    """Run `finish`, which may assign non-trainable weights, and add what it returns to the logs."""
-    if on_tensorflow():
-        return result | finish()
-    logs, (trainable, values, *rest) = result
-    variables = model.non_trainable_variables
-    with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
-        logs = logs | finish()
-    return logs, (trainable, [scope.get_current_value(v) for v in variables], *rest)
 
 
 def jit(layer: keras.Layer, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,9 @@
 """Matrix products for training, in the forms that XLA is fastest at on a CPU."""
 
+import contextlib
+import contextvars
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
@@ -8,6 +11,18 @@ from keras import ops
 
 from keras_gae._internal import backends
 from keras_gae._internal.tensors import Tensor
+
+_in_xla = contextvars.ContextVar("in_xla", default=False)
+
+
+@contextlib.contextmanager
+def training_step(jit_compile: bool) -> Iterator[None]:
+    """Tell `matmul` whether XLA will compile what is traced here."""
+    token = _in_xla.set(jit_compile)
+    try:
+        yield
+    finally:
+        _in_xla.reset(token)
 
 
 @functools.cache
@@ -31,7 +46,7 @@ def matmul(
 ) -> Tensor:
     """`a @ b` or `a @ bᵀ`. In training, unless `exact`, it uses bfloat16 where that pays."""
     plain = len(a.shape) == 2 and keras.backend.standardize_dtype(a.dtype) == "float32"
-    if not (training and plain and bfloat16_pays() and backends.inside_xla()):
+    if not (training and plain and _in_xla.get() and bfloat16_pays()):
         return ops.matmul(a, ops.transpose(b) if transpose_b else b)
     import tensorflow as tf
 

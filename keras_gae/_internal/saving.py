@@ -1,7 +1,7 @@
 """Saving that a crash cannot leave half done, in a format that says which it is."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import keras
@@ -9,7 +9,10 @@ import keras
 from keras_gae._internal import serving
 from keras_gae._internal.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# Each takes a class, the format of its config and that config, and gives a newer config.
+# `keras_gae.migrations` lists them here.
+MIGRATIONS: list[Callable[[type, int, dict[str, Any]], dict[str, Any]]] = []
 
 
 class SavedSafely(keras.Model):
@@ -17,6 +20,11 @@ class SavedSafely(keras.Model):
 
     def save(self, filepath: Any, overwrite: bool = True, *args: Any, **kwargs: Any) -> None:
         """As `keras.Model.save`. An existing file stays whole until the new one is."""
+        if str(filepath).endswith((".h5", ".hdf5")):
+            raise ValueError(
+                "Keras's legacy HDF5 format cannot hold this model: save it as a .keras file. "
+                f"Received: filepath={str(filepath)!r}"
+            )
         _write(super().save, filepath, overwrite, *args, **kwargs)
 
     def save_weights(
@@ -56,7 +64,7 @@ class SavedSafely(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        config = keras.saving.deserialize_keras_object(dict(config), custom_objects)
+        config = dict(config)
         version, trainable = config.pop("format_version"), config.pop("trainable")
         if version > FORMAT_VERSION:
             raise ValueError(
@@ -64,7 +72,9 @@ class SavedSafely(keras.Model):
                 f"This one reads formats up to {FORMAT_VERSION}: upgrade it."
             )
         frozen = config.pop("frozen", ())
-        model = cls(**config)
+        for migrate in MIGRATIONS:
+            config = migrate(cls, version, config)
+        model = cls(**keras.saving.deserialize_keras_object(config, custom_objects))
         for layer in model.layers:
             if layer.name in frozen:
                 layer.trainable = False
@@ -75,9 +85,23 @@ class SavedSafely(keras.Model):
 
 def copy_model(model: Any) -> Any:
     """A model with the same weights, that shares none of them and has a fresh optimizer."""
-    twin = type(model).from_config(model.get_config())
+    # The config is our own, so the user's layers may be unregistered, or hold functions.
+    classes = {type(layer).__name__: type(layer) for layer in nested_layers(model)}
+    ours = {name: kind for name, kind in classes.items() if not hasattr(keras.layers, name)}
+    config = keras.saving.serialize_keras_object(model)
+    config.pop("compile_config", None)
+    twin = keras.saving.deserialize_keras_object(config, ours, safe_mode=False)
     twin.set_weights(model.get_weights())
     return twin
+
+
+def nested_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
+    """The layer, and all that it holds."""
+    yield layer
+    held = [item if isinstance(item, list) else [item] for item in vars(layer).values()]
+    for part in {id(one): one for items in held for one in items}.values():
+        if isinstance(part, keras.Layer):
+            yield from nested_layers(part)
 
 
 def _write(

@@ -1,12 +1,20 @@
 """Values that change over the course of training."""
 
 import dataclasses
+import random
 from typing import Any
 
 import keras
 from keras import ops
 
+from keras_gae._internal import randomness
 from keras_gae._internal.tensors import Tensor
+
+MOST_STEPS = 2**30  # The counters are int32 on JAX.
+UNPLANNED_STEPS = 4000  # The length of the schedules in a loop that never states its own.
+# Until a model has had this many steps, its codes may still mean nothing. CIR at full strength
+# would then draw them all to one point, for good.
+YOUNG_STEPS = 1000
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -56,3 +64,53 @@ class Ramp:
 def as_ramp(value: float | Ramp) -> Ramp:
     """Read a plain number as a ramp that stays level."""
     return value if isinstance(value, Ramp) else Ramp(float(value), float(value))
+
+
+class Clock(keras.Layer):
+    """Where training stands. These are weights, so checkpoints and saved models keep them."""
+
+    def __init__(self, steps: int | None = None, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.step = self._counter("step", 0)
+        self.length = self._counter("length", steps or UNPLANNED_STEPS)
+        self.seed = self._counter("seed", random.getrandbits(31) if seed is None else seed)
+        self.broken_pairs = self._counter("broken_pairs", 0, aggregation="sum")
+        self.built = True
+
+    def _counter(self, name: str, value: int, aggregation: str = "only_first_replica") -> Any:
+        # "int" is int64 on TensorFlow, which keeps int32 on the host, out of a GPU step's reach.
+        start = keras.initializers.Constant(value)
+        return self.add_weight(
+            (), start, "int", trainable=False, aggregation=aggregation, name=name
+        )
+
+    def progress(self, length: int | None = None) -> Tensor:
+        """From 0 at the first step to 1 at the last of `length`, or of the plan; 1 ever after."""
+        last = ops.cast(self.length if length is None else length, self.step.dtype) - 1
+        left = ops.cast(ops.maximum(last - self.step, 0), "float32")
+        return 1 - left / ops.cast(ops.maximum(last, 1), "float32")
+
+    def key(self, stream: int) -> Tensor:
+        """A random key that belongs to this step and this use."""
+        return randomness.fold(randomness.fold(self.seed, self.step), stream)
+
+    def plan(self, steps: int, resume: bool, whole: bool) -> float:
+        """Lay the schedules out for `steps` more. Returns the share of them that has passed.
+
+        Args:
+            steps: How many are about to run.
+            resume: They belong to the run that was planned before, if that has room for them.
+            whole: They are known to be all that is left, and not one turn of a loop.
+        """
+        step, length = int(self.step.numpy()), int(self.length.numpy())
+        if resume and step + steps <= length:
+            return step / length
+        if step < YOUNG_STEPS:
+            dwarfs_the_past = steps >= 4 * step  # A first fit, or one after a short trial.
+            length = step + steps if whole or dwarfs_the_past else max(step + steps, YOUNG_STEPS)
+        elif step < length:  # Counted anew, so that the progress stays where it is.
+            step = min(round(steps * step / (length - step)), MOST_STEPS)
+            length = step + steps
+        self.step.assign(step)
+        self.length.assign(length)
+        return step / length

@@ -16,8 +16,8 @@ from keras_gae.estimation.estimator import Estimator
 from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
 from keras_gae.estimation.inputs import as_pairs
 from keras_gae.estimation.regression import Codebook, CodeReadout
+from keras_gae.models.autoencoder import Autoencoder
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
-from keras_gae.models.network import GatedNetwork
 
 FEWEST_PAIRS = 5
 MOST_PAIRS = 20_000  # More add no accuracy, so a random sample is taken.
@@ -53,7 +53,7 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
             "A convolutional model has a code for each position, and needs no labels: "
             "give it to `motion.MotionEstimator`. Received: a ConvolutionalGatedAutoencoder"
         )
-    if not isinstance(model, GatedNetwork):
+    if not isinstance(model, Autoencoder):
         raise TypeError(
             "`model` must be a gated autoencoder; that of an estimator is its `.autoencoder`. "
             f"Received: {type(model).__name__}"

@@ -1,139 +1,171 @@
-"""Content-invariance regularisation: decoding a pair with the code of a similar pair."""
-
-import dataclasses
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_gae._internal import backends, randomness
-from keras_gae._internal.schedules import Ramp, as_ramp
+from keras_gae._internal.checks import check_positive
+from keras_gae._internal.images import per_row
+from keras_gae._internal.schedules import Clock, Ramp, as_ramp
 from keras_gae._internal.tensors import Tensor
 
 RISING_WEIGHT = Ramp(0.0, 0.9, start=0.2, end=0.7)
 NARROWING_K = Ramp(2, 1, start=0.2, end=0.7)
+FAR = float("inf")
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
-@dataclasses.dataclass(frozen=True)
-class CIR:
-    """Content-invariance regularisation (Lattner & Grachten 2017, Eq. 6–10).
+class CIR(keras.Layer):
+    """Content-invariance regularisation: a layer that swaps codes for their neighbours'.
 
-    Each pair is also decoded with the code of one of its `k` nearest neighbours, so a code that
-    says anything about the content decodes badly: `L = (1 − λ) L_own + λ L_neighbour`.
+    In training, each row is replaced, with probability `weight`, by one of its `k` nearest other
+    rows of the batch, and gradients flow into that row. Otherwise it is the identity. Put it
+    between a code and a decoder that gets the content by another way: a code that says anything
+    about the content then decodes badly. On average, `L = (1 − λ) L_own + λ L_neighbour`.
+
+    It acts on the last axis. In a map or a sequence of codes, each position is a row, and looks
+    among `pool_size` positions spread over the batch.
 
     Args:
         weight: λ, in [0, 1]: a number, or a `Ramp`. Let it start near 0, while codes mean nothing.
         k: How many neighbours to draw from: a number, or a `Ramp`. They should share the pair's
             transformation, so the more transformations there are, the fewer neighbours.
-        exact: Decode twice and weigh the two errors, as Eq. 10 does. The default decodes once,
-            with the neighbour's code with probability λ, which is the same in expectation.
-        pool_size: Search among at least this many pairs. A smaller batch is filled up with the
-            latest pairs of the same epoch.
+        exact: Decode twice and weigh the two errors, as Eq. 10 does. Only as the `cir` of one of
+            our autoencoders.
+        pool_size: Our autoencoders search among at least this many pairs: they fill a smaller
+            batch up with the latest pairs of the same epoch.
         pull: Our addition: this times λ times the distance between the two codes joins the loss.
-            It removes content from a code even where the decoder would ignore it.
+            It removes content from a code even where the decoder would ignore it. Bound the codes
+            first, say to length one, or they will simply shrink.
+        steps: The training steps over which the ramps run. By default our autoencoders spread
+            them over `fit`; in any other model they take 4,000.
+        seed: Fixes the draws.
 
     Example:
-        >>> from keras_gae import Ramp
-        >>> cir = CIR(weight=Ramp(0, 1, stairs=4), k=Ramp(1, 10), exact=True)
+        >>> codes = ops.array([[0.0], [1.0], [5.0]])
+        >>> ops.convert_to_numpy(CIR(weight=1.0, k=1)(codes, training=True)).tolist()
+        [[1.0], [0.0], [1.0]]
+
+    Reference: Lattner & Grachten 2017, Eq. 6–10.
     """
 
-    weight: float | Ramp = RISING_WEIGHT
-    k: int | Ramp = NARROWING_K
-    exact: bool = False
-    pool_size: int = 250
-    pull: float = 0.0
+    def __init__(
+        self,
+        weight: float | Ramp = RISING_WEIGHT,
+        k: int | Ramp = NARROWING_K,
+        exact: bool = False,
+        pool_size: int = 250,
+        pull: float = 0.0,
+        steps: int | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        weights, ks = as_ramp(weight), as_ramp(k)
+        if not (0 <= weights.initial <= 1 and 0 <= weights.final <= 1):
+            raise ValueError(f"`weight` must lie in [0, 1]. Received: {weight=}")
+        if min(ks.initial, ks.final) < 1:
+            raise ValueError(f"`k` must be at least 1. Received: {k=}")
+        if not pull >= 0:
+            raise ValueError(f"`pull` must not be negative. Received: {pull=}")
+        if steps is not None:
+            check_positive(steps=steps)
+        self.weight, self.k, self.exact, self.pool_size = weight, k, exact, pool_size
+        self.pull, self.steps, self.seed = pull, steps, seed
+        self.most_neighbours = round(max(ks.initial, ks.final))
+        self.supports_masking = True
 
-    def __post_init__(self) -> None:
-        weight, k = as_ramp(self.weight), as_ramp(self.k)
-        if not (0 <= weight.initial <= 1 and 0 <= weight.final <= 1):
-            raise ValueError(f"`weight` must lie in [0, 1]. Received: weight={self.weight}")
-        if min(k.initial, k.final) < 1:
-            raise ValueError(f"`k` must be at least 1. Received: k={self.k}")
-        if not self.pull >= 0:
-            raise ValueError(f"`pull` must not be negative. Received: pull={self.pull}")
+    def build(self, codes_shape: Any) -> None:
+        if self.exact:
+            raise ValueError(
+                "`exact=True` decodes twice, which a layer cannot: it is for the `cir` of a gated "
+                "autoencoder. Without it the loss is the same on average."
+            )
+        if len(codes_shape) < 2:
+            raise ValueError(f"Codes must be (n, ..., length). Received: shape={codes_shape}")
+        self.clock = Clock(self.steps, self.seed, name="clock")
 
-    @property
-    def most_neighbours(self) -> int:
-        k = as_ramp(self.k)
-        return round(max(k.initial, k.final))
+    def call(
+        self,
+        codes: Tensor,
+        training: bool = False,
+        clock: Clock | None = None,
+        pool: tuple[Tensor, Tensor] | None = None,
+        weights: Tensor | None = None,
+    ) -> Tensor:
+        """Our autoencoders bring their `clock`, a `pool` to search and the pairs' `weights`.
 
-    def at(self, progress: Tensor) -> tuple[Tensor, Tensor]:
-        """λ and k at this share of training."""
+        A pool is the codes of the whole batch, then perhaps others, and a name for each. Rows of
+        one name are copies, and no neighbours. Name 0 is nobody's neighbour.
+        """
+        if not training:
+            return codes
+        now = self.clock if clock is None else clock
+        weight, k = self.at(now)
+        own = ops.reshape(codes, (-1, codes.shape[-1]))
+        rows = backends.row_numbers(own)
+        if pool is None:
+            everyone = backends.gather_replicas(own)
+            pool = everyone, ops.arange(ops.shape(everyone)[0], dtype="int32") + 1
+        own_names = backends.own_rows(pool[1], own)
+        if len(codes.shape) > 2:
+            pool = self._spread(*pool, now.key(randomness.CANDIDATES))
+        draws = randomness.uniform(now.key(randomness.NEIGHBOUR), rows)
+        other = self._neighbours(own, own_names, *pool, k, draws)
+
+        if self.pull:
+            squares = ops.sum(ops.square(ops.cast(own - other, "float32")), axis=-1)
+            gaps = ops.reshape(ops.sqrt(squares + 1e-8), ops.shape(codes)[:-1])
+            gaps = gaps if weights is None else gaps * per_row(weights, gaps)
+            self.add_loss(self.pull * weight * ops.mean(gaps))
+        if not self.exact:
+            swapped = randomness.uniform(now.key(randomness.SWAP), rows) < weight
+            other = ops.where(swapped[:, None], other, own)
+        if clock is None:
+            now.step.assign_add(1)
+        return ops.reshape(other, ops.shape(codes))
+
+    def at(self, clock: Clock) -> tuple[Tensor, Tensor]:
+        """λ and k at this point of training."""
+        progress = clock.progress(self.steps)
         return as_ramp(self.weight)(progress), ops.round(as_ramp(self.k)(progress))
 
-    def neighbours(
-        self, codes: Tensor, names: Tensor, rows: Tensor, k: Tensor, key: Tensor, among: Any = None
+    def _neighbours(
+        self, own: Tensor, own_names: Tensor, pool: Tensor, names: Tensor, k: Tensor, draws: Tensor
     ) -> Tensor:
-        """Draw one of the `k` nearest other `codes` for each of `rows`, and give its row.
-
-        Rows of equal `names` are copies, and no neighbours. Name 0 is nobody's neighbour. A row
-        with no neighbour gets itself. `among` limits the search to those rows.
-        """
-        codes = ops.stop_gradient(codes)
-        codes = codes - ops.mean(codes, axis=0)  # Small numbers lose less in the product.
-        queries, own_names = ops.take(codes, rows, axis=0), ops.take(names, rows, axis=0)
-        if among is None:
-            among = ops.arange(ops.shape(codes)[0], dtype="int32")
-        else:
-            codes, names = ops.take(codes, among, axis=0), ops.take(names, among, axis=0)
+        """For each of `own`, one of its k nearest in the pool; itself, if there is none."""
+        queries, keys = (ops.stop_gradient(ops.cast(z, "float32")) for z in (own, pool))
+        middle = ops.mean(keys, axis=0)  # Small numbers lose less in the product.
+        # Nameless rows are added, since `top_k` needs a fixed k of them even in a tiny batch.
+        keys = ops.pad(keys - middle, [(0, self.most_neighbours), (0, 0)])
+        names = ops.pad(names, [(0, self.most_neighbours)])
         # Minus half the squared distance, but for a constant in each row.
-        offsets = ops.where(names > 0, ops.sum(ops.square(codes), axis=1) / 2, float("inf"))
-        closeness = ops.matmul(queries, ops.transpose(codes))
-        others = ops.not_equal(own_names[:, None], names)
-        closeness = ops.where(others, closeness, -float("inf")) - offsets
+        closeness = ops.matmul(queries - middle, ops.transpose(keys))
+        closeness -= ops.where(names > 0, ops.sum(ops.square(keys), axis=1) / 2, FAR)
+        closeness = ops.where(ops.equal(own_names[:, None], names), -FAR, closeness)
         best, nearest = ops.top_k(closeness, self.most_neighbours)
-        found = ops.sum(ops.cast(best > -float("inf"), "float32"), axis=1)
-        rank = ops.cast(randomness.uniform(key, rows) * ops.minimum(k, found), "int32")
-        chosen = ops.take_along_axis(nearest, rank[:, None], axis=1)[:, 0]
-        return ops.where(found > 0, ops.take(among, chosen, axis=0), rows)
+        found = ops.sum(ops.cast(best > -FAR, "float32"), axis=1, keepdims=True)
+        rank = ops.cast(draws[:, None] * ops.minimum(k, found), "int32")
+        chosen = ops.where(found > 0, ops.take_along_axis(nearest, rank, axis=1), 0)
+        return ops.where(found > 0, ops.take(pool, chosen[:, 0], axis=0), own)
+
+    def _spread(self, codes: Tensor, names: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
+        """One row from each of `pool_size` stretches, so that the search takes linear time."""
+        count, places = ops.shape(codes)[0], ops.arange(self.pool_size, dtype="int32")
+        stretch = (count - 1) // self.pool_size + 1
+        offsets = randomness.uniform(key, places) * ops.cast(stretch, "float32")
+        rows = places * stretch + ops.cast(offsets, "int32")
+        codes, names = (ops.take(z, ops.minimum(rows, count - 1), axis=0) for z in (codes, names))
+        return codes, names * ops.cast(rows < count, names.dtype)
+
+    def compute_output_shape(self, codes_shape: Any) -> Any:
+        return codes_shape
 
     def get_config(self) -> dict[str, Any]:
-        return keras.saving.serialize_keras_object(vars(self))
+        names = ("weight", "k", "exact", "pool_size", "pull", "steps", "seed")
+        own = keras.saving.serialize_keras_object({name: getattr(self, name) for name in names})
+        return super().get_config() | own
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "CIR":
         return cls(**keras.saving.deserialize_keras_object(config))
-
-
-def name_pairs(x: Tensor, y: Tensor) -> Tensor:
-    """A whole number from 1 for each pair of normalised images, the same whenever it recurs."""
-    total = 0
-    for stream, view in enumerate((x, y)):
-        levels = ops.cast(ops.reshape(view, (ops.shape(view)[0], -1)) * 64, "int32")
-        pixels = ops.arange(ops.shape(levels)[1], dtype="int32")
-        total += ops.sum(levels * ops.cast(randomness.fold(stream, pixels), "int32"), axis=1)
-    return ops.cast(ops.bitwise_and(total, 2**23 - 1) + 1, "float32")  # Exact in float32.
-
-
-class RecentPairs(keras.Layer):
-    """The factors of the latest pairs, which fill a small batch up to `size` candidates.
-
-    It keeps factors, not codes, so that the mapping encodes them afresh and learns from them.
-    It is emptied each epoch, so there is nothing to save.
-    """
-
-    def __init__(self, size: int, width: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.size = size
-        # The last column holds each pair's name, or 0.
-        self.rows = self.add_weight(
-            (size, width + 1), "zeros", trainable=False, aggregation="only_first_replica"
-        )
-        self.built = True
-
-    def call(self, factors: Tensor, names: Tensor) -> tuple[Tensor, Tensor]:
-        recent = self.rows[: self.size - backends.minimum(ops.shape(factors)[0], self.size)]
-        factors = ops.concatenate([factors, recent[:, :-1]])
-        names = ops.concatenate([names, recent[:, -1]])
-        self.rows.assign(ops.concatenate([factors, names[:, None]], axis=1)[: self.size])
-        return factors, names
-
-    def clear(self) -> None:
-        self.rows.assign(ops.zeros(self.rows.shape))
-
-    def save_own_variables(self, store: Any) -> None:
-        pass
-
-    def load_own_variables(self, store: Any) -> None:
-        pass

@@ -4,7 +4,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae._internal.algebra import conjugate, cross, power
+from keras_gae._internal.algebra import cross, power, times
 from keras_gae._internal.checks import check_even
 from keras_gae._internal.tensors import Tensor
 
@@ -15,7 +15,8 @@ class ComplexCross(keras.Layer):
 
     The last axis holds the real parts, then the imaginary parts. So the first half of the forward
     result is the inner products, and the second half the cross products: the cosine and sine of
-    the angle by which each factor turned, times its two magnitudes.
+    the angle by which each factor turned, times its two magnitudes. In reverse,
+    `inverse=True` turns the other way: `[fy, d] → conj(d) · fy`.
 
     Args:
         damping: If given, divide each forward product by its magnitude plus this share of the
@@ -31,23 +32,33 @@ class ComplexCross(keras.Layer):
     """
 
     def __init__(self, damping: float | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(autocast=False, **kwargs)
         if damping is not None and not damping >= 0:
             raise ValueError(f"`damping` must not be negative. Received: damping={damping}")
         self.damping = damping
         self.built = True
 
-    def call(self, inputs: Sequence[Tensor], reverse: bool = False) -> Tensor:
-        first, second = inputs
+    def call(
+        self, inputs: Sequence[Tensor], reverse: bool = False, inverse: bool = False
+    ) -> Tensor:
+        # Squares of products leave the range of 16 bits at both ends.
+        first, second = (ops.cast(z, self.variable_dtype) for z in inputs)
         check_even(first.shape[-1])
         if reverse:
-            return cross(conjugate(first), second)
-        products = cross(first, second)
+            products = cross(second, first) if inverse else times(second, first)
+        else:
+            products = self._damp(cross(first, second))
+        return ops.cast(products, self.compute_dtype)
+
+    def _damp(self, products: Tensor) -> Tensor:
         if self.damping is None:
             return products
         magnitude = ops.sqrt(power(products) + 1e-12)
         scale = 1 / (magnitude + self.damping * ops.mean(magnitude, axis=-1, keepdims=True))
         return ops.concatenate([part * scale for part in ops.split(products, 2, axis=-1)], axis=-1)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return input_shape[0]
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"damping": self.damping}

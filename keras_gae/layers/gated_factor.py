@@ -4,7 +4,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae._internal import precision
+from keras_gae._internal import algebra, precision
 from keras_gae._internal.checks import check_positive
 from keras_gae._internal.tensors import Tensor
 from keras_gae.layers.reversible import ReversibleLayer
@@ -14,7 +14,7 @@ from keras_gae.layers.reversible import ReversibleLayer
 class GatedFactor(ReversibleLayer):
     """The filter banks: `[x, y] → [Ux, Vy]`, and in reverse `[a, b] → [Uᵀa, Vᵀb]`.
 
-    Inputs are `(n, ...)` of any shape, which the way back restores. A single tensor in place of
+    Inputs are `(n, ...)` of any shapes, which the way back restores. A single tensor in place of
     the list goes through one bank: `bank=0` is U and `bank=1` is V. With `leading=n`, only the
     first n filters of each half of a bank respond.
 
@@ -43,14 +43,20 @@ class GatedFactor(ReversibleLayer):
         self.factors = int(factors)
 
     def build(self, input_shape: Any) -> None:
-        shapes = input_shape if isinstance(input_shape[0], list | tuple) else [input_shape]
-        self.image_shape = tuple(shapes[0][1:])
-        if None in self.image_shape or any(tuple(s[1:]) != self.image_shape for s in shapes):
-            raise ValueError(f"x and y must have one known shape. Received: shapes={shapes}")
-        names, pixels = "u" if self.tied else "uv", math.prod(self.image_shape)
-        self.kernels = [self.add_kernel((pixels, self.factors), f"filters_{n}") for n in names]
+        shapes = input_shape if isinstance(input_shape[0], list | tuple) else 2 * [input_shape]
+        self.shapes = u, v = tuple(tuple(shape[1:]) for shape in shapes)
+        if None in (*u, *v) or (self.tied and u != v):
+            raise ValueError(
+                f"x and y must have known shapes, and one shape if tied. Received: shapes={shapes}"
+            )
+        banks = {"u": math.prod(u)} if self.tied else {"u": math.prod(u), "v": math.prod(v)}
+        self.kernels = [
+            self.add_kernel((n, self.factors), f"filters_{b}") for b, n in banks.items()
+        ]
         if self.use_bias:
-            self.biases = [self.add_weight((pixels,), "zeros", name=f"bias_{n}") for n in names]
+            self.biases = [
+                self.add_weight((n,), "zeros", name=f"bias_{b}") for b, n in banks.items()
+            ]
 
     def call(
         self,
@@ -65,9 +71,7 @@ class GatedFactor(ReversibleLayer):
             if reverse:
                 return self._reconstruct(z, bank, training)
             kernel = self.kernels[bank]
-            if leading is not None:
-                halves = ops.split(kernel, 2, axis=1)
-                kernel = ops.concatenate([half[:, :leading] for half in halves], axis=1)
+            kernel = kernel if leading is None else algebra.leading(kernel, leading)
             return self._project(ops.cast(z, self.compute_dtype), kernel, training)
 
         if isinstance(inputs, list | tuple):
@@ -78,7 +82,7 @@ class GatedFactor(ReversibleLayer):
     def _project(self, images: Tensor, kernel: Tensor, training: bool) -> Tensor:
         if math.prod(images.shape[1:]) != kernel.shape[0]:
             raise ValueError(
-                f"The layer was built for {self.image_shape}. Received: shape={images.shape}"
+                f"The layer was built for {self.shapes}. Received: shape={images.shape}"
             )
         return precision.matmul(ops.reshape(images, (-1, kernel.shape[0])), kernel, training)
 
@@ -86,7 +90,7 @@ class GatedFactor(ReversibleLayer):
         pixels = precision.matmul(factors, self.kernels[bank], training, transpose_b=True)
         if self.use_bias:
             pixels = pixels + self.biases[bank]
-        return ops.reshape(pixels, (-1, *self.image_shape))
+        return ops.reshape(pixels, (-1, *self.shapes[bank]))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"factors": self.factors}

@@ -106,4 +106,6 @@ class Mapping(ReversibleLayer):
 
 def _to_sphere(z: Tensor) -> Tensor:
     # The floor keeps a blank pair's code, and its gradient, finite and small.
-    return z * ops.rsqrt(ops.maximum(ops.sum(ops.square(z), axis=-1, keepdims=True), 1e-6))
+    wide = ops.cast(z, keras.backend.result_type(z.dtype, "float32"))
+    length = ops.maximum(ops.sum(ops.square(wide), axis=-1, keepdims=True), 1e-6)
+    return ops.cast(wide * ops.rsqrt(length), z.dtype)

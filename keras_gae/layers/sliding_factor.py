@@ -64,7 +64,7 @@ class SlidingFactor(GatedFactor):
         images = ops.conv_transpose(
             factors, kernel, self.stride, "same", data_format="channels_last"
         )
-        return images if len(self.image_shape) == 3 else images[..., 0]
+        return images if len(self.shapes[0]) == 3 else images[..., 0]
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"size": self.size, "stride": self.stride}

@@ -1,20 +1,16 @@
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import keras
 import numpy as np
-from keras import ops
 
-from keras_gae._internal import backends, images, randomness
-from keras_gae._internal.tensors import Tensor
+from keras_gae._internal import images
 from keras_gae.layers import SlidingFactor
-from keras_gae.layers.sliding_factor import whole_cells
-from keras_gae.models.base import SWAP
+from keras_gae.models.autoencoder import as_shape
 from keras_gae.models.tied import TiedGatedAutoencoder
-
-CANDIDATES = SWAP + 1  # One more stream of random numbers.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -23,7 +19,7 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
 
     Its code is a map, `(n, ⌈height / stride⌉, ⌈width / stride⌉, mappings)`, with one local
     transformation at each position. Time and memory are linear in the pixels: CIR looks for a
-    position's neighbours among `pool_size` positions drawn from the batch.
+    position's neighbours among `pool_size` positions spread over the batch.
 
     Args:
         image_shape: `(None, None)` or `(None, None, channels)`. A height and a width may be given,
@@ -32,7 +28,8 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
         mappings: Length of the code at each position.
         size: The side of a filter. It sees movements of up to about a quarter of that.
         stride: Pixels from one position to the next.
-        **options: `code_factors`, `damping`, and see `Options`. There is no `loss_mask`.
+        **options: `code_factors`, `damping`, and see `Options`. There is no `loss_mask`, and no
+            `encoder` or `decoder`.
 
     Example:
         >>> from keras_gae import data, transforms
@@ -61,26 +58,24 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
                 "`image_shape` must be (None, None) or (None, None, channels). "
                 f"Received: image_shape={image_shape!r}"
             )
-        if options.get("loss_mask") is not None:
-            raise ValueError("Frames of any size can have no `loss_mask`.")
+        for name in ("loss_mask", "encoder", "decoder"):
+            if options.get(name) is not None:
+                raise ValueError(f"Frames of any size can have no `{name}`.")
         self.size, self.stride = size, stride
-        channels: tuple[Any, ...] = tuple(image_shape[2:])
-        super().__init__((size, size, *channels), factors, mappings, **options)
-        self.image_shape = (None, None, *self.image_shape[2:])  # type: ignore[arg-type]
+        super().__init__(image_shape, factors, mappings, **options)  # type: ignore[arg-type]
 
-    def _make_factor(self, factors: int, **kwargs: Any) -> SlidingFactor:
-        return SlidingFactor(factors, self.size, self.stride, **kwargs)
+    @classmethod
+    def droniou_sigaud(
+        cls, image_shape: Any = (None, None), factors: int = 64, mappings: int = 8, **options: Any
+    ) -> Self:
+        """The paper's model and training on each patch, with the mean error over the frame."""
+        any_size = {"loss_mask": None, "pixel_reduction": "mean"}
+        return super().droniou_sigaud(image_shape, factors, mappings, **(any_size | options))
 
-    def normalize(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        images.check_shape(x.shape, self.image_shape, "images")
-        x = ops.reshape(ops.cast(x, "float32"), (*ops.shape(x)[:3], *self.image_shape[2:]))
-        x, mean, scale = images.standardize(x) if self.options.normalize else (x, 0.0, 1.0)
-        return whole_cells(x, self.stride), mean, scale
-
-    def decode(self, x: Tensor, codes: Tensor, inverse: bool = False) -> Tensor:
-        """`transform` on tensors. `codes` is a map, or one code for all positions of an image."""
-        _, height, width, *_ = ops.shape(x)
-        return super().decode(x, codes, inverse)[:, :height, :width]
+    def _filters(self, image_shape: Any, factors: int) -> tuple[Any, Callable[..., SlidingFactor]]:
+        channels = as_shape((1, 1, *image_shape[2:]), "image_shape")[2:]
+        bank = functools.partial(SlidingFactor, factors, self.size, self.stride, tied=True)
+        return (None, None, *channels), bank
 
     def _as_codes(self, codes: Any, x: np.ndarray) -> np.ndarray:
         codes = images.as_array(codes, "codes").astype("float32")
@@ -93,23 +88,6 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
                 f"each. Received: codes of shape {codes.shape}"
             )
         return np.broadcast_to(codes, (len(x), *shape))
-
-    def _mask(self, x: Tensor, rows: Tensor, stream: int) -> Tensor:
-        cells = ops.reshape(x, (-1, self.stride**2))  # Rows of a known length, in any frame.
-        masked = super()._mask(cells, backends.row_numbers(cells), stream)
-        return ops.reshape(masked, ops.shape(x))
-
-    def _candidates(self, codes: Tensor) -> Tensor:
-        draws = ops.arange(self.recent.size, dtype="int32")
-        shares = randomness.uniform(self.clock.key(CANDIDATES), draws)
-        return ops.cast(shares * ops.cast(ops.shape(codes)[0] - 1, "float32") + 0.5, "int32")
-
-    def _sum_of_squares(self, residual: Tensor, weights: Tensor) -> Tensor:
-        errors = super()._sum_of_squares(residual, weights)
-        if self.options.pixel_reduction == "sum":
-            return errors
-        _, height, width, *_ = ops.shape(residual)  # The weights are those of one patch's mean.
-        return errors * self.size**2 / ops.cast(height * width, "float32")
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"size": self.size, "stride": self.stride}

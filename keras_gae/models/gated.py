@@ -1,22 +1,22 @@
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
-from keras import ops
 
 from keras_gae._internal.checks import check_even
 from keras_gae._internal.schedules import Ramp
-from keras_gae._internal.tensors import Tensor
-from keras_gae.layers import PairPool
+from keras_gae.layers import GatedFactor
 from keras_gae.layers.cir import CIR
+from keras_gae.layers.real_product import RealProduct
 from keras_gae.models import papers
-from keras_gae.models.base import GatedModel
+from keras_gae.models.autoencoder import Autoencoder, as_shape
 from keras_gae.models.options import Options
 from keras_gae.optimizers import CosineAdam
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
-class GatedAutoencoder(GatedModel):
+class GatedAutoencoder(Autoencoder):
     """A gated autoencoder with a filter bank for each image.
 
     The code is `m = σ(WP(Ux · Vy))`. With it, either image gives the other:
@@ -27,6 +27,10 @@ class GatedAutoencoder(GatedModel):
         factors: Filters in each bank; an even number, if they are pooled.
         mappings: Length of the code.
         pool: Sum neighbouring factors (P). Without it, this is the classical gated autoencoder.
+        y_shape: That of y, if it is of another kind than x. Then vectors are not normalised, the
+            networks are x's, and a compiled loss is y's.
+        encoder: As in `TiedGatedAutoencoder`.
+        decoder: The same.
         **options: See `Options`.
 
     Example:
@@ -41,7 +45,6 @@ class GatedAutoencoder(GatedModel):
     and 3D Object Rotation", Eq. 1–5.
     """
 
-    tied = False
     recipe = Options(
         cir=CIR(weight=Ramp(0.0, 0.9, start=0.1, end=0.7)),
         masking=Ramp(0.2, 0.0, start=0.2, end=0.7),
@@ -55,13 +58,26 @@ class GatedAutoencoder(GatedModel):
         mappings: int = 64,
         *,
         pool: bool = True,
+        y_shape: Sequence[int] | None = None,
+        encoder: Any = None,
+        decoder: Any = None,
         **options: Any,
     ) -> None:
         if pool:
             check_even(factors)
-        pooled = factors // (2 if pool else 1)
-        super().__init__(image_shape, factors, mappings, pooled, pooled, **options)
-        self.pool = PairPool(dtype=self.dtype, name="pool") if pool else None
+        shape = as_shape(image_shape, "image_shape")
+        recipe, others = self.recipe.split(options)
+        super().__init__(
+            (shape, shape if y_shape is None else as_shape(y_shape, "y_shape")),
+            functools.partial(GatedFactor, factors),
+            functools.partial(RealProduct, pool),
+            mappings,
+            recipe,
+            encoder=encoder,
+            decoder=decoder,
+            **others,
+        )
+        self.pool = bool(pool)
         self.compile(CosineAdam(0.004, shrink=0.03, beta_2=0.99, global_clipnorm=1.0))
 
     @classmethod
@@ -84,14 +100,6 @@ class GatedAutoencoder(GatedModel):
         model.compile(papers.droniou_sigaud_optimizer())
         return model
 
-    def _relate(self, fx: Tensor, fy: Tensor) -> Tensor:
-        return self.pool(fx * fy) if self.pool else fx * fy
-
-    def _gate(self, factors: Tensor, gates: Tensor, inverse: bool) -> Tensor:
-        return factors * (self.pool(gates, reverse=True) if self.pool else gates)
-
-    def _in_halves(self, factors: Tensor) -> Tensor:
-        return ops.concatenate([factors[..., 0::2], factors[..., 1::2]], axis=-1)
-
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"pool": self.pool is not None}
+        config = super().get_config() | {"pool": self.pool}
+        return config if self.y_shape == self.image_shape else config | {"y_shape": self.y_shape}

@@ -15,7 +15,8 @@ class Options:
     """Keyword arguments of every autoencoder. Each model's `recipe` holds its defaults.
 
     Args:
-        cir: A `CIR`, or `None` to train without it.
+        cir: A `CIR` layer, of which the model takes a copy; or `None` to train without it.
+        partner_pull: This times the squared distance between partners' codes joins the loss.
         masking: The share of input pixels set to zero in training: a number, or a `Ramp`.
         rescale_masked: Scale the other pixels up to make good the loss, as dropout does.
         directions: `"both"` is the symmetric loss: y from x, and x from y. `"alternate"` trains on
@@ -39,6 +40,7 @@ class Options:
     """
 
     cir: CIR | None = dataclasses.field(default_factory=CIR)
+    partner_pull: float = 0.1
     masking: float | Ramp = 0.0
     rescale_masked: bool = True
     directions: str = "alternate"
@@ -61,9 +63,17 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.cir, CIR | None):
             raise TypeError(f"`cir` must be a `keras_gae.CIR` or None. Received: cir={self.cir!r}")
+        if not self.partner_pull >= 0:
+            raise ValueError(f"`partner_pull` must not be negative. Received: {self.partner_pull}")
         masking = as_ramp(self.masking)
         if not (0 <= masking.initial < 1 and 0 <= masking.final < 1):
             raise ValueError(f"`masking` must lie in [0, 1). Received: masking={self.masking}")
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"`{name}` must be one of {choices}. Received: {name}={value!r}")
+
+    def split(self, keywords: dict[str, Any]) -> tuple["Options", dict[str, Any]]:
+        """These options with the `keywords` that name one, and the other keywords."""
+        chosen = {name: value for name, value in keywords.items() if name in vars(self)}
+        others = {name: value for name, value in keywords.items() if name not in chosen}
+        return dataclasses.replace(self, **chosen), others

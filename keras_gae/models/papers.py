@@ -44,7 +44,7 @@ def droniou_sigaud(image_shape: Sequence[int]) -> dict[str, Any]:
         "masking": 0.3,
         "rescale_masked": False,
         "directions": "forward",
-        "loss_mask": _gaussian(image_shape[:2]),
+        "loss_mask": None if None in image_shape else _gaussian(image_shape[:2]),
         "pixel_reduction": "sum",
         "normalize": False,
         "hidden_units": (),

@@ -1,24 +1,21 @@
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import keras
-from keras import ops
 
-from keras_gae._internal import backends, images
-from keras_gae._internal.algebra import conjugate
 from keras_gae._internal.checks import check_even
 from keras_gae._internal.schedules import Ramp
-from keras_gae._internal.tensors import Tensor
-from keras_gae.layers import ComplexCross
+from keras_gae.layers import ComplexCross, GatedFactor
 from keras_gae.layers.cir import CIR
 from keras_gae.models import papers
-from keras_gae.models.base import Batch, GatedModel
+from keras_gae.models.autoencoder import Autoencoder, as_shape
 from keras_gae.models.options import Options
 from keras_gae.optimizers import CosineAdam
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
-class TiedGatedAutoencoder(GatedModel):
+class TiedGatedAutoencoder(Autoencoder):
     """A gated autoencoder with one bank of complex filters. The model to try first.
 
     `f = Uᵀy · conj(Uᵀx)` says by how much each filter's response turned, `m = σ(W₁f + b)` is the
@@ -32,6 +29,10 @@ class TiedGatedAutoencoder(GatedModel):
             image. By default a quarter, but 128 at least. These few learn the strongest patterns,
             which gives a cleaner code than all of them do.
         damping: See `layers.ComplexCross`. `None` leaves the products as they are.
+        encoder: A Keras layer or model between the normalised images and the filters; or
+            `"conv"`, which builds a convolutional encoder and its decoder.
+        decoder: One that draws an image from a tensor in the shape of the encoder's output. By
+            default it is linear.
         **options: See `Options`.
 
     Example:
@@ -46,7 +47,6 @@ class TiedGatedAutoencoder(GatedModel):
     Reference: Droniou & Sigaud 2013, "Gated Autoencoders with Tied Input Weights", Eq. 6–9.
     """
 
-    tied = True
     recipe = Options(
         cir=CIR(pull=0.5),
         masking=Ramp(0.2, 0.0, start=0.3, end=0.8),
@@ -65,6 +65,8 @@ class TiedGatedAutoencoder(GatedModel):
         *,
         code_factors: int | None = None,
         damping: float | None = 0.1,
+        encoder: Any = None,
+        decoder: Any = None,
         **options: Any,
     ) -> None:
         check_even(factors)
@@ -76,10 +78,29 @@ class TiedGatedAutoencoder(GatedModel):
                 "`code_factors` must be an even number from 2 to `factors`. "
                 f"Received: code_factors={code_factors}, factors={factors}"
             )
-        super().__init__(image_shape, factors, mappings, code_factors, factors, **options)
-        self.code_factors = int(code_factors)
-        self.cross = ComplexCross(damping, dtype=self.dtype, name="cross")
-        self.compile(CosineAdam(0.015, shrink=0.05, beta_2=0.99, global_clipnorm=1.0))
+        if "y_shape" in options:
+            raise ValueError("Tied filters read x and y alike: `GatedAutoencoder` takes `y_shape`.")
+        (shape, bank), (recipe, others) = (
+            self._filters(image_shape, factors),
+            self.recipe.split(options),
+        )
+        product = functools.partial(ComplexCross, damping)
+        super().__init__(
+            (shape, shape),
+            bank,
+            product,
+            mappings,
+            recipe,
+            int(code_factors),
+            encoder,
+            decoder,
+            **others,
+        )
+        self.compile(
+            CosineAdam(
+                0.015 if encoder is None else 0.004, shrink=0.05, beta_2=0.99, global_clipnorm=1.0
+            )
+        )
 
     @classmethod
     def droniou_sigaud(
@@ -92,40 +113,10 @@ class TiedGatedAutoencoder(GatedModel):
         model.compile(papers.droniou_sigaud_optimizer())
         return model
 
-    def _read(self, views: list[Tensor], training: bool = False) -> list[Tensor]:
-        if self.code_factors == self.factors:
-            return super()._read(views, training)
-        return self.factor(views, leading=self.code_factors // 2, training=training)
-
-    def _widen(self, view: Tensor, read: Tensor, training: bool) -> Tensor:
-        return read if self.code_factors == self.factors else self.factor(view, training=training)
-
-    def _alternate(self, gates: Tensor, batch: Batch) -> Tensor:
-        """One bank serves both ways, so every other pair is turned round, and all go forward."""
-        turned = (backends.row_numbers(gates) + self.clock.step) % 2 == 1
-
-        def turn(pair: list[Tensor]) -> list[Tensor]:
-            (x, y), which = pair[:2], images.per_row(turned, pair[0])
-            return [ops.where(which, y, x), ops.where(which, x, y)]
-
-        inputs, factors, targets = map(turn, batch[:3])
-        batch = batch._replace(inputs=inputs, factors=factors, targets=targets)
-        return 2 * self._one_way(turn([gates, conjugate(gates)])[0], batch, inverse=False)
-
-    def _relate(self, fx: Tensor, fy: Tensor) -> Tensor:
-        return self.cross([fx, fy])
-
-    def _gate(self, factors: Tensor, gates: Tensor, inverse: bool) -> Tensor:
-        return self.cross([factors, conjugate(gates) if inverse else gates], reverse=True)
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        if config["format_version"] == 1:
-            config = config | {"code_factors": config["factors"]}
-        return super().from_config(config, custom_objects)
+    def _filters(self, image_shape: Any, factors: int) -> tuple[Any, Callable[..., GatedFactor]]:
+        """The shape of an image, and what makes the bank."""
+        return as_shape(image_shape, "image_shape"), functools.partial(GatedFactor, factors, True)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "code_factors": self.code_factors,
-            "damping": self.cross.damping,
-        }
+        own = {"code_factors": self.code_factors, "damping": self.product.damping}
+        return super().get_config() | own

@@ -6,23 +6,23 @@ import keras
 import numpy as np
 
 from keras_gae._internal import backends
-from keras_gae.models import feeding
+from keras_gae.models import inputs
 
-GROUP = 10
+RUN = 10
 
 
 def steps_per_execution(options: dict[str, Any]) -> int:
-    """For these arguments of `fit`: a group of steps, if nothing can tell the difference."""
+    """For these arguments of `fit`: a run of steps, if nothing can tell the difference."""
     limits = [options.get(name) or 0 for name in ("steps_per_epoch", "validation_steps")]
     held_out, *_ = options.get("validation_data") or [None]
     unnoticed = (
-        not any(limit % GROUP for limit in limits)  # Keras would run on to the end of the group.
+        not any(limit % RUN for limit in limits)  # Keras would run on to the end of it.
         and not any(map(_watches_batches, options["callbacks"]))
-        and _steps_in(options) >= 5 * GROUP
+        and _steps_in(options) >= 5 * RUN
         and not any(map(_hides_shapes, [options["x"], held_out]))
     )
     # JAX runs ahead of Python by itself.
-    return GROUP if unnoticed and backends.on_tensorflow() else 1
+    return RUN if unnoticed and backends.on_tensorflow() else 1
 
 
 def _watches_batches(callback: keras.callbacks.Callback) -> bool:
@@ -35,7 +35,7 @@ def _watches_batches(callback: keras.callbacks.Callback) -> bool:
 
 
 def _hides_shapes(batches: Any) -> bool:
-    """A group is traced on a Dataset's description, and one step on its real tensors."""
+    """A run is traced on a Dataset's description, and one step on its real tensors."""
     specs = keras.tree.flatten(getattr(batches, "element_spec", ()))
     return not all(z.shape[1:].is_fully_defined() for z in specs if hasattr(z, "shape"))
 
@@ -45,4 +45,4 @@ def _steps_in(options: dict[str, Any]) -> int:
     x = keras.tree.flatten(options["x"])[0]
     if isinstance(x, np.ndarray):
         return options.get("steps_per_epoch") or len(x) // (options.get("batch_size") or 32)
-    return options.get("steps_per_epoch") or feeding.batch_count(x) or 0
+    return options.get("steps_per_epoch") or inputs.batch_count(x) or 0
