@@ -67,7 +67,8 @@ def gather_replicas(rows: Tensor) -> Tensor:
         return rows
     import tensorflow as tf
 
-    return tf.distribute.get_replica_context().all_gather(rows, axis=0)
+    whole = tf.distribute.get_replica_context().all_gather(rows, axis=0)
+    return tf.reshape(whole, tf.shape(whole))  # That makes a sparse gradient dense, as it must be.
 
 
 def first_row(rows: Tensor) -> Tensor:

@@ -12,6 +12,20 @@ from keras_gae._internal.tensors import Tensor
 Objective = Callable[[], tuple[Tensor, dict[str, Tensor]]]  # Gives the loss and the logs.
 
 
+class OneCall(keras.Layer):
+    """Runs a function of a model's layers as one call, so that `model.losses` holds what it added.
+
+    Keras forgets the losses of a layer whenever an outermost call reaches it.
+    """
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__(name="loss")
+        self.model, self.built = model, True
+
+    def call(self, *, function: Callable[[], Tensor]) -> Tensor:
+        return function()
+
+
 def descend(model: keras.Model, objective: Objective, state: Any = None) -> Any:
     """Move the weights down the objective's gradient. Returns what `train_step` must."""
     optimizer, weights = model.optimizer, model.trainable_variables

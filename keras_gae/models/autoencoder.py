@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import keras
@@ -14,6 +14,7 @@ from keras_gae._internal import algebra, backends, images, randomness
 from keras_gae._internal.batching import Batched
 from keras_gae._internal.checks import check_positive
 from keras_gae._internal.schedules import as_ramp
+from keras_gae._internal.steps import OneCall
 from keras_gae._internal.symbolic import as_one_layer
 from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import GatedFactor, Mapping
@@ -127,6 +128,9 @@ class Autoencoder(PairModel):
     ) -> Tensor:
         """The loss of a batch. Outside training there is no masking, no partner and no CIR."""
         batch = x if isinstance(x, Batch) else inputs.unpack((x, y, sample_weight), self.shapes)
+        return OneCall(self)(function=lambda: self._batch_loss(batch, training))
+
+    def _batch_loss(self, batch: Batch, training: bool) -> Tensor:
         plan = directions.plan(self, batch, training)
         pair = plan.turn(batch.views[:2])
         views = [self.normalize(view, side)[0] for side, view in enumerate(pair)]
@@ -427,7 +431,7 @@ class Autoencoder(PairModel):
 
 
 def as_shape(shape: Any, name: str) -> images.Shape:
-    if not isinstance(shape, Sized) or not 1 <= len(shape) <= 3:
+    if not isinstance(shape, Collection) or not 1 <= len(shape) <= 3:
         raise ValueError(
             f"`{name}` must be (height, width), (height, width, channels) or (length,). "
             f"Received: {name}={shape!r}"
