@@ -56,8 +56,8 @@ for devices in (contextlib.nullcontext(), distribution.scope()):
         keras.utils.set_random_seed(0)
         own = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3), CIR(0.8, 2, pull=0.5)])
         own.compile(keras.optimizers.SGD(0.1), "mse")
-        own.fit(x, x, batch_size=14, shuffle=False, verbose=0)
-    results.append(own.get_weights()[0])
+        logs = own.fit(x, x, batch_size=14, shuffle=False, verbose=0)
+    results.append([*logs.history["loss"], *own.get_weights()[0].flat])
 np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-5)
 
 if keras.backend.backend() == "tensorflow":  # To XLA, a second device is as apart as a GPU.

@@ -71,6 +71,16 @@ def gather_replicas(rows: Tensor) -> Tensor:
     return tf.reshape(whole, tf.shape(whole))  # That makes a sparse gradient dense, as it must be.
 
 
+def shared_loss(loss: Tensor) -> Tensor:
+    """For `add_loss` before the replicas next meet: each will then sum the losses of all.
+
+    Its gradient comes from its own alone, so only the value is divided among them.
+    """
+    if replica_count() == 1:
+        return loss
+    return loss - keras.ops.stop_gradient(loss) * (1 - 1 / replica_count())
+
+
 def first_row(rows: Tensor) -> Tensor:
     """The place of this replica's first row in the whole batch."""
     if replica_count() == 1:

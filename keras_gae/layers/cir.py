@@ -117,7 +117,7 @@ class CIR(keras.Layer):
             squares = ops.sum(ops.square(ops.cast(own - other, "float32")), axis=-1)
             gaps = ops.reshape(ops.sqrt(squares + 1e-8), ops.shape(codes)[:-1])
             gaps = gaps if weights is None else gaps * per_row(weights, gaps)
-            self.add_loss(self.pull * weight * ops.mean(gaps))
+            self.add_loss(backends.shared_loss(self.pull * weight * ops.mean(gaps)))
         if not self.exact:
             swapped = randomness.uniform(now.key(randomness.SWAP), rows) < weight
             other = ops.where(swapped[:, None], other, own)
