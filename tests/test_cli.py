@@ -12,12 +12,16 @@ import time
 import keras
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
 import keras_gae
 from keras_gae import data, zoo
-from keras_gae.cli import demo, labels, tables, train
+from keras_gae.cli import checkpoints, demo, labels, tables, train
+from keras_gae.estimation import Estimator
+from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.transforms import Scale, Shift
 from keras_gae_launcher.__main__ import run
 
@@ -92,10 +96,13 @@ def test_a_folder_gives_a_row_for_each_step_with_the_total(cli, folder):
     np.testing.assert_allclose([float(row["total"]) for row in rows], np.cumsum(values), rtol=1e-5)
 
 
-def test_a_blank_frame_leaves_the_total_alone(cli, folder):
+def test_a_blank_or_unrelated_frame_leaves_the_total_alone(cli, folder):
     Image.new("RGB", (70, 50), (9, 99, 199)).save(folder / "blank.png")
-    rows = json.loads(cli("estimate model.keras frames/0.png frames/1.png blank.png --json"))
-    assert (rows[1]["confidence"], rows[1]["total"]) == (0, rows[0]["value"])
+    Image.fromarray(data.load("dots", size=12, count=1)[0]).save(folder / "dots.png")
+    line = "estimate model.keras frames/0.png frames/1.png dots.png blank.png --json"
+    step, cut, blank = json.loads(cli(line))
+    assert 0 == blank["confidence"] < cut["confidence"] < 0.5
+    assert cut["total"] == blank["total"] == step["value"]
 
 
 def test_an_any_size_model_gets_images_at_their_own_size(cli, folder):
@@ -118,27 +125,77 @@ def test_the_motion_model_gives_the_camera_path(cli, folder):
 
 
 def test_a_killed_training_resumes_and_gives_codes(cli, folder):
-    line = "train frames -o codes.keras --size 12 --epochs 12 --steps 20"
+    line = "train frames -o codes.keras --size 12 --epochs 6 --steps 20"
     command = [*COMMAND, *line.split()]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, env=NOISY) as process:
         while not any(folder.glob("codes.keras.unfinished/*.keras")) and process.poll() is None:
             time.sleep(0.01)
         process.kill()
         messages = process.stderr.read().decode().splitlines()
-    assert all(message.startswith(("Reading", "Training")) for message in messages if message)
+    assert all(message.startswith("Training on the") for message in messages if message)
     (checkpoint,) = folder.glob("codes.keras.unfinished/*.keras")
     marked = keras.saving.load_model(checkpoint)
-    assert 0 < marked.clock.step.numpy() < 240
+    assert 0 < marked.clock.step.numpy() < 120
     marked.name = "resumed"
     marked.save(checkpoint)
 
     cli(line)
     model = keras.saving.load_model(folder / "codes.keras")
-    assert (model.name, model.clock.step.numpy()) == ("resumed", 240)
+    assert (model.name, model.clock.step.numpy()) == ("resumed", 120)
     assert not checkpoint.parent.exists()
     answer = json.loads(cli("estimate codes.keras frames/0.png frames/1.png --json"))
     code = model.encode(frame(folder, 0), frame(folder, 1))[0]
     np.testing.assert_allclose(answer["code"], code, atol=1e-5)
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """What each `train` would fit. It leaves an untrained model as its checkpoint."""
+    calls = []
+
+    def fit(checkpoint, shape, pairs, *settings):
+        calls.append((checkpoint, next(pairs.as_numpy_iterator()), settings[-1]))
+        checkpoint.parent.mkdir(exist_ok=True)
+        checkpoint.touch()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(train, "_fit", fit)
+    return calls
+
+
+def test_only_the_same_run_resumes_or_is_removed(tmp_path, fitted):
+    frames = np.random.default_rng(0).random((300, 8, 8))
+    line = ["train", f"{tmp_path}/a.npy", "-o", f"{tmp_path}/m.keras", "--size", "8"]
+    for change, options in [(0, []), (0, []), (0, ["--gaps", "2"]), (1, [])]:
+        frames[280, 3, 3] += change
+        np.save(tmp_path / "a.npy", frames)
+        assert run([*line, *options]) == 130
+    first, again, *others = (checkpoint for checkpoint, *_ in fitted)
+    assert first == again
+    checkpoints.remove(first)
+    assert sorted(first.parent.iterdir()) == sorted(others)
+
+
+def test_partners_share_a_transformation(tmp_path, fitted):
+    frames = np.arange(20.0)[:, None, None] + np.eye(8)
+    np.save(tmp_path / "a.npy", frames)
+    np.savez(tmp_path / "a.npz", x=frames[:4], y=frames[[1, 3, 3, 5]], groups=[7, 9, 7, 9])
+    for options in (
+        "a.npy --transform rotation --partners --encoder conv",
+        "a.npy --steady",
+        "a.npy --steady --gaps -1 3",
+        "a.npz",
+    ):
+        assert run(f"train {tmp_path}/{options} -o {tmp_path}/m.keras --size 8".split()) == 130
+    (_, warped, encoder), *others = fitted
+    assert encoder == "conv"
+    np.testing.assert_array_equal(warped["group"][::2], warped["group"][1::2])
+    turns = warped["warps"][:, 1, :, :2] @ np.linalg.inv(warped["warps"][:, 0, :, :2])
+    np.testing.assert_allclose(turns[::2], turns[1::2], atol=1e-5)
+    for (_, batch, _), expected in zip(others, [range(-4, 5), (-1, 3), (1, 2)], strict=True):
+        gaps = (batch["y"] - batch["x"])[:, 0, 1]
+        assert set(gaps) == set(expected)
+        np.testing.assert_array_equal(gaps == gaps[0], batch["group"] == batch["group"][0])
 
 
 def test_a_run_stopped_after_its_last_epoch_trains_no_more(folder):
@@ -168,8 +225,14 @@ def test_scales_are_labelled_so_that_they_add_up(folder):
     assert set(labels.rendered(frames, Scale(values=[0.5, 4]), 0).values) == {-1, 2}
 
 
-def test_learned_shifts_are_in_the_pixels_of_any_image(folder, monkeypatch):
+def test_learned_shifts_are_in_the_pixels_of_any_image_even_if_regression_wins(folder, monkeypatch):
+    def by_regression(model, x, y, shifts, period):
+        codes = model.encode(x, y)
+        parts = (kind.fit(codes, shifts, [None, None]) for kind in (CodeReadout, Codebook))
+        return Estimator(model, *parts, (2,), 0.5, 1.0, False)
+
     monkeypatch.setattr(labels, "MOST", 300)
+    monkeypatch.setattr(keras_gae, "calibrate", by_regression)
     model = zoo.load("image-shift").autoencoder
     frames = data.frame_dataset(folder / "frames", model.image_shape)
     estimator, _ = labels.calibrated(model, labels.rendered(frames, Shift(), 0))
@@ -202,7 +265,7 @@ def test_zoo_and_reproduce_list_what_they_have(cli):
 
 
 def test_demo_keeps_an_earlier_picture(cli, folder, monkeypatch):
-    monkeypatch.setattr(demo, "COPIES", 2)
+    monkeypatch.setattr(demo, "COPIES", 1)
     (folder / "analogies.png").write_text("mine")
     (row,) = (line for line in cli("demo --epochs 1").splitlines() if "degrees" in line)
     assert all(0 < float(error) < 180 for error in row.split()[-2:])
@@ -219,6 +282,12 @@ def test_demo_keeps_an_earlier_picture(cli, folder, monkeypatch):
         ("train none -o m.keras", "No such file or folder. Received: none"),
         ("train frames/0.png -o m.keras", "needs two images"),
         ("train frames -o m.keras --period 360", "--period needs"),
+        ("train blank.npy -o m.keras", "blank.*Received: blank.npy"),
+        ("train blank.npy -o m.keras --transform rotation", "blank.*Received: blank.npy"),
+        ("train blank.npz -o m.keras", "0 have values and no blank image"),
+        ("train frames -o m.keras --partners", "needs --transform"),
+        ("train frames -o m.keras --steady --gaps 1", "two gaps or more"),
+        ("train blank.npz -o m.keras --steady", "list of pairs blank.npz"),
         ("estimate image-rotaton frames", "one of .*image-rotation"),
         ("estimate cut.keras frames", "cut short. Received: cut.keras"),
         ("estimate model.keras frames/0.png cut.keras -o out.csv", "damaged.*cut.keras"),
@@ -229,6 +298,9 @@ def test_demo_keeps_an_earlier_picture(cli, folder, monkeypatch):
 )
 def test_a_mistake_is_one_line_and_changes_nothing(cli, folder, capsys, line, message):
     (folder / "cut.keras").write_bytes((folder / "model.keras").read_bytes()[:9000])
+    blank = np.arange(12)[:, None, None, None] + np.zeros((8, 8, 3))
+    np.save(folder / "blank.npy", blank)
+    np.savez(folder / "blank.npz", x=blank, y=blank, values=range(12))
     before = sorted(folder.rglob("*"))
     assert run(line.split()) == 1
     out, err = capsys.readouterr()
@@ -243,3 +315,12 @@ def test_tables():
     tables.write_table(rows, files[1])
     assert files[0].getvalue() == "x,value_1,value_2\n'=1+1.png,-0.0001,2.5\n"
     assert files[1].getvalue().split() == ["x", "value_1", "value_2", "=1+1.png", "0.000", "2.500"]
+
+
+@given(st.text('a,"\r\n\x1b ', min_size=1))
+def test_any_file_name_stays_in_its_row(name):
+    files = io.StringIO(), io.StringIO()
+    tables.write_csv([{"x": name, "value": 1}], files[0])
+    tables.write_table([{"x": name, "value": 1}], files[1])
+    assert list(csv.reader(io.StringIO(files[0].getvalue(), ""))) == [["x", "value"], [name, "1"]]
+    assert len(files[1].getvalue().splitlines()) == 2

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 
 import keras_gae
@@ -12,6 +13,8 @@ from keras_gae._internal.images import as_pixels
 from keras_gae.data.files import readers, table
 from keras_gae.estimation import ShiftEstimator
 from keras_gae.estimation.fitted import wrap
+from keras_gae.estimation.harmonics import fit_spectrum
+from keras_gae.estimation.spectrum import SpectralReadout
 
 FEWEST, MOST = 10, 2500
 SHIFTS = "shifts (right, down) in the pixels of images of any size"
@@ -28,8 +31,8 @@ class Labels(NamedTuple):
 
 def have_contrast(*views: np.ndarray) -> np.ndarray:
     """For each pair, whether none of its images is blank."""
-    contrasts = [np.ptp(as_pixels(one, "images").reshape(len(one), -1), axis=1) for one in views]
-    return np.all(contrasts, axis=0)
+    spreads = (np.ptp(as_pixels(images, "images"), axis=(1, 2)) for images in views)
+    return np.all([spread.reshape(len(spread), -1).any(axis=1) for spread in spreads], axis=0)
 
 
 def listed(source: Path, shape: tuple[int, ...], period: float | None) -> Labels | None:
@@ -90,13 +93,9 @@ def calibrated(model: Any, labels: Labels) -> tuple[Any, str]:
     x, y, values, period, meaning = labels
 
     def calibrate(rows: Any) -> Any:
-        estimator = keras_gae.calibrate(model, x[rows], y[rows], values[rows], period=period)
-        if meaning != SHIFTS:
-            return estimator
-        # A shift's size depends on the resolution, so this estimator must do its own resizing.
-        any_size = ShiftEstimator.from_config(estimator.get_config())
-        any_size.set_weights(estimator.get_weights())
-        return any_size
+        pairs = x[rows], y[rows], values[rows]
+        estimator = keras_gae.calibrate(model, *pairs, period=period)
+        return _of_any_size(estimator, *pairs) if meaning == SHIFTS else estimator
 
     # Taken evenly from the sorted values, so that the rest still has their variety.
     ranks = np.lexsort(values.reshape(len(x), -1).T).argsort()
@@ -109,3 +108,14 @@ def calibrated(model: Any, labels: Labels) -> tuple[Any, str]:
         f"measures {meaning}. Its mean error is {error} on {held.sum()} pairs of "
         f"{x.shape[2]}×{x.shape[1]} pixels whose values were held back."
     )
+
+
+def _of_any_size(fixed: Any, x: np.ndarray, y: np.ndarray, shifts: np.ndarray) -> ShiftEstimator:
+    """A shift's size depends on the resolution, so its estimator must do its own resizing."""
+    model, readout = fixed.autoencoder, fixed.readout
+    if not isinstance(readout, SpectralReadout):  # A regression won, but the search needs phases.
+        fx, fy = (keras.ops.convert_to_numpy(model.project(images)) for images in (x, y))
+        filters = model.filters[0].reshape(model.factors, -1)
+        readout = fit_spectrum(fx, fy, shifts, [None, None], filters)
+    limits = fixed.mismatch_limit, fixed.reliability
+    return ShiftEstimator(model, readout, fixed.codebook, (2,), *limits, plain_background=False)

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
+from keras_gae._internal import backends
 from keras_gae.cli import checkpoints, labels
 from keras_gae.cli.outputs import check_output
 from keras_gae.cli.progress import TrainingBar, bar, note
@@ -39,8 +40,11 @@ def run(
     force: bool,
 ) -> None:
     check_output(output, force, ".keras")
-    if colour and transform == "shift":
-        raise ValueError("Shifts are measured in grey. Received: --transform shift with --colour")
+    if transform == "shift" and (colour or encoder):
+        raise ValueError(
+            "Shifts are measured in grey, by the phases of plain filters. "
+            f"Received: --transform shift with {'--colour' if colour else '--encoder'}"
+        )
     gaps = sorted(set(gaps or (STEADY_GAPS if steady else ())))
     _check_pairing(source, transform, partners, steady, gaps)
     shape = (size, size, 3) if colour else (size, size)
@@ -108,7 +112,7 @@ def _checked_arrays(batches: Any, source: Path) -> Iterator[np.ndarray]:
     for batch in batches.as_numpy_iterator():
         arrays = keras.tree.flatten(batch)
         views = [array for array in arrays if array.ndim > 1]
-        shows_something |= labels.have_contrast(*views).any()
+        shows_something |= any(labels.have_contrast(*views))
         yield from arrays
     if not shows_something:
         raise ValueError(f"The images are blank, so there is nothing to learn. Received: {source}")
@@ -128,13 +132,14 @@ def _fit(
         model = keras.saving.load_model(checkpoint)
     else:
         keras.utils.set_random_seed(seed)
-        model = TiedGatedAutoencoder(shape, **({"encoder": encoder} if encoder else {}))
+        model = TiedGatedAutoencoder(shape, encoder=encoder)
     checkpoint.parent.mkdir(exist_ok=True)
     done = int(model.clock.step.numpy()) // steps
     if done:
         note(f"Resuming after epoch {done} of {epochs}")
     save = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: model.save(checkpoint))
-    with bar("Training", initial=done * steps, total=epochs * steps) as progress:
+    description = f"Training on the {backends.device_name()}"
+    with bar(description, initial=done * steps, total=epochs * steps) as progress:
         model.fit(
             pairs,
             initial_epoch=done,

@@ -60,7 +60,7 @@ def resize(image: np.ndarray, size: Sequence[int], extent: Sequence[float]) -> n
     top, left = max(height - extent[0], 0) / 2, max(width - extent[1], 0) / 2
     box = (left, top, width - left, height - top)
     resized = Image.fromarray(image).resize((size[1], size[0]), Image.Resampling.BICUBIC, box)
-    return np.clip(resized, image.min(), image.max())  # Cubics overshoot at sharp edges.
+    return np.asarray(resized).clip(image.min(), image.max())  # Cubics overshoot at sharp edges.
 
 
 def conform(

@@ -26,7 +26,7 @@ from keras_gae.data.files.pixels import (
 WITH_AXES = {"shaped", "imagej", "ome", "lsm", "stk", "mmstack", "fluoview", "sis", "scanimage"}
 # What tifffile and its codecs raise on damaged files.
 ERRORS = (RuntimeError, LookupError, TypeError, ArithmeticError, struct.error, zlib.error)
-COLOUR_SPACES = {
+COLOUR_SPACES: dict[int, str] = {
     PHOTOMETRIC.SEPARATED: "CMYK",
     PHOTOMETRIC.YCBCR: "YCbCr",
     PHOTOMETRIC.CIELAB: "LAB",
