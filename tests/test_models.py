@@ -218,12 +218,14 @@ def test_bad_input_is_named_before_any_training(tied, call, message):
     assert tied.optimizer.iterations.numpy() == 0
 
 
-def test_without_normalising_a_gain_is_not_held_to_the_range_of_x():
-    model, x = paper_gae(normalize=False, pool=False), images()[0].astype("float32")
-    paper, codes = LattnerGrachten(model), np.full((8, 3), 50.0)
-    expected = (codes @ paper.w.T * (x.reshape(8, -1) @ paper.u)) @ paper.v.T
-    assert expected.max() > 2 * x.max()
-    np.testing.assert_allclose(model.transform(x, codes).reshape(8, -1), expected, 1e-3, 0.1)
+def test_without_normalising_a_gain_is_learnt_and_undone():
+    x = np.random.default_rng(0).normal(size=(2000, 3, 3)).astype("float32")
+    y = 3 * np.rot90(x, axes=(1, 2))
+    model = TiedGatedAutoencoder((3, 3), 32, 4, normalize=False, masking=0.0)
+    model.fit(x, y, batch_size=50, epochs=10, verbose=0)
+    codes = model.encode(x, y)
+    np.testing.assert_allclose(model.transform(x, codes), y, atol=0.3)
+    np.testing.assert_allclose(model.transform(y, codes, inverse=True), x, atol=0.1)
 
 
 @pytest.mark.parametrize("cir", [None, CIR(1.0, k=1)])

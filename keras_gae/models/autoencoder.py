@@ -19,6 +19,7 @@ from keras_gae._internal.symbolic import as_one_layer
 from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import GatedFactor, Mapping
 from keras_gae.models import directions, encoders, inputs, partners
+from keras_gae.models.gain import Gain
 from keras_gae.models.inputs import Batch
 from keras_gae.models.losses import PixelLoss
 from keras_gae.models.options import Options
@@ -106,6 +107,8 @@ class Autoencoder(PairModel):
         features = first.output_shape if first else self.image_shape
         self.factor.build([(None, *features), (None, *(features if self._alike else self.y_shape))])
         self.mapping.build((None, products))
+        undoes_raw = self.factor.tied and not options.normalize and options.directions != "forward"
+        self.gain = Gain(name="gain") if undoes_raw else None
         self.pixel_loss = PixelLoss(self.shapes, options, second, output_activation)
         self.built = True
 
@@ -132,9 +135,11 @@ class Autoencoder(PairModel):
 
     def _batch_loss(self, batch: Batch, training: bool) -> Tensor:
         plan = directions.plan(self, batch, training)
-        pair = plan.turn(batch.views[:2])
-        views = [self.normalize(view, side)[0] for side, view in enumerate(pair)]
-        targets = [self._target(view, side) for side, view in enumerate(pair)]
+        pair = batch.views[:2]
+        if training and self.gain is not None:
+            self.gain.observe(pair, batch.weights)
+        views = plan.turn([self.normalize(view, side)[0] for side, view in enumerate(pair)])
+        targets = plan.turn([self._target(view, side) for side, view in enumerate(pair)])
 
         factors = self._factors(views, plan.sources, training)
         products = plan.orient(self.product([self._read(f) for f in factors]))
@@ -171,7 +176,12 @@ class Autoencoder(PairModel):
     def normalize(self, x: Tensor, side: int = X) -> tuple[Tensor, Tensor, Tensor]:
         """Float images of the model's own shape and contrast, with the mean and scale taken off."""
         x = self._shaped(x, side)
-        return images.standardize(x) if self._normalizes(side) else (x, 0.0, 1.0)
+        if self._normalizes(side):
+            return images.standardize(x)
+        return x / self._level(side), 0.0, self._level(side)
+
+    def _level(self, side: int) -> Tensor:
+        return self.gain.value() if side == Y and self.gain is not None else 1.0
 
     def _shaped(self, x: Tensor, side: int) -> Tensor:
         shape = self.shapes[side]
@@ -279,8 +289,10 @@ class Autoencoder(PairModel):
         factors = self.factor(self._features(normalized, 1 - side), bank=1 - side)
         output = self._redraw(factors, self.mapping(codes, reverse=True), side)
         output = _cropped(output, normalized, self.image_shape)
-        if side in self.pixel_loss.bounded or not (self._normalizes(X) and self._normalizes(Y)):
+        if side in self.pixel_loss.bounded:
             return output
+        if not (self._normalizes(X) and self._normalizes(Y)):
+            return output * self._level(side)
         if len(self.image_shape) == 1:
             return output * scale + mean
         x, axes = ops.cast(x, "float32"), images.pixel_axes(x)
