@@ -10,11 +10,12 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 import keras_gae
 from keras_gae import data, plots, transforms
 from keras_gae.layers import ComplexCross, GatedFactor, Mapping
+from keras_gae.sklearn import PairEncoder
 
 keras.utils.set_random_seed(0)
 moves = transforms.Shift(values=[(1, 0), (0, 1), (-1, 0), (0, -1)])
@@ -55,17 +56,14 @@ print(f"Accuracy from 10,000 labels: {supervised:.1%}")
 # ## Codes in a pipeline
 #
 # With few labels, let an autoencoder learn from unlabelled pairs, and give its codes to
-# scikit-learn. A row of the pipeline's input is a pair of images.
+# scikit-learn. A row of the pipeline's input is a pair of images. `PairEncoder` uses a trained
+# model as it is; given `epochs`, it trains a copy on each fold.
 
 # %%
 model = keras_gae.TiedGatedAutoencoder((13, 13), factors=128, mappings=8)
 history = model.fit(data.transformed_pairs(data.load("dots"), moves), epochs=3, verbose=0)
 
-pipeline = make_pipeline(
-    FunctionTransformer(lambda pairs: model.encode(pairs[:, 0], pairs[:, 1])),
-    StandardScaler(),
-    LogisticRegression(),
-)
+pipeline = make_pipeline(PairEncoder(model), StandardScaler(), LogisticRegression())
 pairs = np.stack([x, y], axis=1)
 few_labels = cross_val_score(pipeline, pairs[:50], directions[:50], cv=5).mean()
 print(f"Accuracy from 40 labels: {few_labels:.1%}")
