@@ -10,6 +10,9 @@ import pytest
 
 TUTORIALS = sorted((Path(__file__).parents[1] / "tutorials").glob("*.py"))
 CLAIMS = {
+    "cir_in_your_model": lambda t: (
+        t.errors["with CIR"] < min(t.errors["without"], t.mismatched) / 2
+    ),
     "clusters": lambda t: t.clusters.n_clusters == 6 and t.agreement >= 0.98 > t.by_pixels,
     "export_and_serve": lambda t: np.allclose(
         [t.result["value"], t.on_litert, t.on_onnx], (3, 1), atol=0.2
@@ -20,6 +23,7 @@ CLAIMS = {
     ),
     "layers_and_pipelines": lambda t: min(t.supervised, t.few_labels) > 0.95,
     "motion": lambda t: np.allclose(t.field[95, 85], (5, 0), atol=0.3) and abs(t.step[0] - 2) < 0.1,
+    "music": lambda t: t.exact > 0.99 and t.f1 > 0.98,
     "own_frames": lambda t: t.error < 1.5,
     "pretrained": lambda t: t.after < 0.7 * t.before and t.error < 1,
     "sequences": lambda t: t.errors["sequences"][-1] < min(t.errors["pairs"][-1], 0.5),
