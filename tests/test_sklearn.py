@@ -24,11 +24,11 @@ def untrained():
 
 @pytest.fixture(scope="module")
 def fitted(untrained):
-    return PairEncoder(untrained, epochs=30, batch_size=50).fit(PAIRS)
+    return PairEncoder(untrained, epochs=2, batch_size=50).fit(np.tile(PAIRS, (15, 1, 1)))
 
 
 def test_fit_trains_a_copy(untrained, fitted):
-    assert (int(untrained.clock.step), int(fitted.model_.clock.step)) == (0, 30 * 12)
+    assert (int(untrained.clock.step), int(fitted.model_.clock.step)) == (0, 2 * 180)
     with pytest.raises(NotFittedError):
         clone(fitted).transform(PAIRS)
 
