@@ -11,7 +11,7 @@ from keras_gae._internal.tensors import Tensor
 RENDER_PIXELS = 2**20
 
 
-def render(images: Tensor, warps: Tensor) -> Tensor:
+def render(images: Tensor, warps: Tensor) -> list[Tensor]:
     """Render each image once for each of its warps.
 
     Args:
@@ -21,7 +21,7 @@ def render(images: Tensor, warps: Tensor) -> Tensor:
             from the centre, `(size - 1) / 2`. Beyond its edges the source repeats its edge pixels.
 
     Returns:
-        float32 `(n, views, *images.shape[1:])`, in the range of `images`.
+        Each view of the batch: float32, in the shape and range of `images`.
     """
     height, width = images.shape[1:3]
     down, right = np.indices((height, width), "float32").reshape(2, -1)
@@ -36,15 +36,17 @@ def render(images: Tensor, warps: Tensor) -> Tensor:
         return ops.cast(before, "int32"), (position - before)[..., None]
 
     first = ops.arange(ops.shape(warps)[0], dtype="int32")[:, None] * (height * width)
-    views = []
+    indices, fractions = [], []
     for warp in ops.unstack(warps, warps.shape[1], axis=1):
         (column, a), (row, b) = locate(warp[:, 0], width), locate(warp[:, 1], height)
-        views.append((first + row * width + column, a, b))
+        indices.append(first + row * width + column)
+        fractions.append((a, b))
     # Stacked, the indices are computed in vector form, not one by one inside the gather.
-    index, a, b = (ops.stack(parts, axis=1) for parts in zip(*views, strict=True))
-    corners = _gather_corners(images, index)
-    top, bottom = (left + (right - left) * a for left, right in (corners[:2], corners[2:]))
-    return ops.reshape(top + (bottom - top) * b, (-1, len(views), *images.shape[1:]))
+    corners, views = _gather_corners(images, ops.stack(indices)), []
+    for view, (a, b) in enumerate(fractions):
+        top, bottom = (p[view] + (q[view] - p[view]) * a for p, q in (corners[:2], corners[2:]))
+        views.append(ops.reshape(top + (bottom - top) * b, (-1, *images.shape[1:])))
+    return views
 
 
 def render_views(images: np.ndarray, warps: np.ndarray) -> np.ndarray:
@@ -56,7 +58,7 @@ def render_views(images: np.ndarray, warps: np.ndarray) -> np.ndarray:
     for start in range(0, len(images), size):
         part = slice(start, start + size)
         pixels = images[part].astype("uint8" if images.dtype == "uint8" else "float32")
-        views[:, part] = ops.convert_to_numpy(render(pixels, warps[part])).swapaxes(0, 1)
+        views[:, part] = [ops.convert_to_numpy(view) for view in render(pixels, warps[part])]
     return views
 
 

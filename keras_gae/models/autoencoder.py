@@ -135,11 +135,11 @@ class Autoencoder(PairModel):
 
     def _batch_loss(self, batch: Batch, training: bool) -> Tensor:
         plan = directions.plan(self, batch, training)
-        pair = batch.views[:2]
         if training and self.gain is not None:
-            self.gain.observe(pair, batch.weights)
-        views = plan.turn([self.normalize(view, side)[0] for side, view in enumerate(pair)])
-        targets = plan.turn([self._target(view, side) for side, view in enumerate(pair)])
+            self.gain.observe(batch.views[:2], batch.weights)
+        pair = plan.turn([self._shaped(view, side) for side, view in enumerate(batch.views[:2])])
+        views = [self._standardized(view, side)[0] for side, view in enumerate(pair)]
+        targets = [self._target(view, side) for side, view in enumerate(pair)]
 
         factors = self._factors(views, plan.sources, training)
         products = plan.orient(self.product([self._read(f) for f in factors]))
@@ -175,27 +175,27 @@ class Autoencoder(PairModel):
 
     def normalize(self, x: Tensor, side: int = X) -> tuple[Tensor, Tensor, Tensor]:
         """Float images of the model's own shape and contrast, with the mean and scale taken off."""
-        x = self._shaped(x, side)
-        if self._normalizes(side):
-            return images.standardize(x)
-        return x / self._level(side), 0.0, self._level(side)
+        return self._standardized(self._shaped(x, side), side)
+
+    def _standardized(self, x: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
+        return images.standardize(x) if self._normalizes(side) else (x, 0.0, 1.0)
 
     def _level(self, side: int) -> Tensor:
-        return self.gain.value() if side == Y and self.gain is not None else 1.0
+        has_gain = side == Y and self.gain is not None and not self.pixel_loss.bounded
+        return self.gain.value() if has_gain else 1.0
 
     def _shaped(self, x: Tensor, side: int) -> Tensor:
         shape = self.shapes[side]
         images.check_shape(x.shape, shape, "images")
         sizes = (size or ops.shape(x)[axis] for axis, size in enumerate(shape, 1))
-        return ops.reshape(ops.cast(x, "float32"), (-1, *sizes))
+        return ops.reshape(ops.cast(x, "float32"), (-1, *sizes)) / self._level(side)
 
     def _normalizes(self, side: int) -> bool:
         # Beside another kind of data, a vector's level is not a contrast but what is to be learnt.
         return self.options.normalize and (self._alike or len(self.shapes[side]) > 1)
 
     def _target(self, x: Tensor, side: int) -> Tensor:
-        bounded = side in self.pixel_loss.bounded
-        return self._shaped(x, side) if bounded else self.normalize(x, side)[0]
+        return x if side in self.pixel_loss.bounded else self._standardized(x, side)[0]
 
     def _mask(self, x: Tensor, side: int) -> Tensor:
         if self.options.masking == 0:
@@ -275,7 +275,7 @@ class Autoencoder(PairModel):
 
         With the pair's own code: another's is a little off, which would add up and teach blurring.
         """
-        frame, *later = (self._target(view, Y) for view in batch.views[1:])
+        frame, *later = (self._target(self._shaped(view, Y), Y) for view in batch.views[1:])
         errors = 0.0
         for target in later:
             output = self._apply(frame, codes, Y)
@@ -335,7 +335,7 @@ class Autoencoder(PairModel):
         fx, fy = self._factors(views, whole=(True, True), training=False)
         gates, errors = self.mapping(codes, reverse=True), 0.0
         for side, factors, view in [(Y, fx, y), (X, fy, x)]:
-            target = self._target(view, side)
+            target = self._target(self._shaped(view, side), side)
             output = _cropped(self._redraw(factors, gates, side), target, self.image_shape)
             residual = self.pixel_loss.activate(output, side) - target
             errors += ops.mean(ops.square(residual), images.pixel_axes(target))

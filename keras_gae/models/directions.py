@@ -26,8 +26,7 @@ class Plan(NamedTuple):
     def turn(self, pair: list[Tensor]) -> list[Tensor]:
         if self.turned is None:
             return pair
-        x, y = pair[0], ops.reshape(pair[1], ops.shape(pair[0]))
-        turned = per_row(self.turned, x)
+        (x, y), turned = pair, per_row(self.turned, pair[0])
         return [ops.where(turned, y, x), ops.where(turned, x, y)]
 
     def orient(self, z: Tensor) -> Tensor:

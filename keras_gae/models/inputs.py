@@ -39,7 +39,7 @@ def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
     if {"image", "warps"} <= set(keyed):
         check_shape(keyed["image"].shape, shapes[0], "image")
         given = [keyed["image"], _views(keyed["warps"], (2, 3), "warps", most_views)]
-        views = _unstack(render(*given))
+        views = render(*given)
     elif "frames" in keyed:
         given = views = _unstack(_views(keyed["frames"], None, "frames", most_views))
     elif {"x", "y"} <= set(keyed):
