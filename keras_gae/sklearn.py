@@ -67,7 +67,7 @@ class PairEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         X = validate_data(self, X, reset=reset, allow_nd=True)
         if X.ndim > 2 and X.shape[1] == 2:
             return X[:, 0], X[:, 1]
-        shapes = self.model.image_shape, getattr(self.model, "y_shape", self.model.image_shape)
+        shapes = self.model.image_shape, self.model.y_shape
         sizes = [0 if None in shape else math.prod(shape) for shape in shapes]
         if X.shape[1:] != (sum(sizes),):
             raise ValueError(
