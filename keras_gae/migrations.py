@@ -1,8 +1,14 @@
 """All that opens a file of an older format. See docs/development.md for the formats."""
 
+import dataclasses
+import math
 from typing import Any
 
+import numpy as np
+
 from keras_gae._internal import saving
+from keras_gae.estimation import Estimator
+from keras_gae.estimation.judge import Judge, log_odds
 from keras_gae.models.tied import TiedGatedAutoencoder
 
 Config = dict[str, Any]
@@ -15,5 +21,21 @@ def read_all_factors(cls: type, version: int, config: Config) -> Config:
     return config
 
 
+def state_the_judge(cls: type, version: int, config: Config) -> Config:
+    """Before format 3, an estimator's confidence was a formula of two numbers."""
+    if version >= 3 or not issubclass(cls, Estimator):
+        return config
+    config, readout = dict(config), config["readout"]
+    limit, reliability = config.pop("mismatch_limit"), config.pop("reliability")
+    judge = Judge.stated(limit, len(readout["config"]["periods"]))
+    # Further gates: a constant one and, for a regression, one on its second sign.
+    gates = [[-4, 0], [4 * math.log(limit), float(log_odds(reliability, 1e-9, np))]]
+    judge = dataclasses.replace(judge, gates=gates)
+    if readout["class_name"] == "CodeReadout":
+        gates = [[*gates[0], 0], [0, 0, 1], [*gates[1], 0]]
+        judge = dataclasses.replace(judge, gates=gates, growth=[0.5, 0, 0])
+    return config | {"judge": dataclasses.asdict(judge)}
+
+
 def register() -> None:
-    saving.MIGRATIONS[:] = [read_all_factors]
+    saving.MIGRATIONS[:] = [read_all_factors, state_the_judge]

@@ -14,7 +14,7 @@ from keras_gae import calibrate, data, transforms
 from keras_gae._internal.algebra import solve
 from keras_gae.estimation.background import has_plain_background, quieten
 from keras_gae.estimation.fitted import wrap
-from keras_gae.estimation.regression import CodeReadout
+from keras_gae.estimation.regression import CodeReadout, fit_regression, swapping_negates
 from keras_gae.estimation.spectrum import SpectralReadout
 
 pytestmark = pytest.mark.core
@@ -95,12 +95,30 @@ def test_unrelated_images_and_a_disc_score_low(estimator, unseen):
     assert estimator.estimate(discs, discs)["confidence"].max() < 0.3
 
 
+def test_answers_on_pairs_unlike_the_labels_are_right_or_not_confident(estimator, unseen):
+    x, y, angles = unseen
+    for shift in 1, 2:
+        a, b = (np.roll(z, shift, axis=2) for z in (x, y))
+        for result in estimator.estimate(a, b), estimator.estimate(x, b):
+            wrong = degrees_off(result["value"], angles) > 10
+            assert np.mean(wrong & (result["confidence"] >= 0.5)) <= 0.05 < np.mean(wrong)
+
+
+def test_the_expected_error_is_that_which_is_made(estimator, unseen):
+    x, y, angles = unseen
+    noise = np.random.default_rng(0).normal(0, 0.4 * x.std(), x.shape)
+    for other in y, y + noise, np.roll(y, 2, axis=1), y[::-1]:
+        result = estimator.estimate(x, other)
+        assert 1 / 3 < result["error"].mean() / degrees_off(result["value"], angles).mean() < 3
+
+
 def test_a_blank_frame_has_no_confidence_and_leaves_the_others_alone(estimator, unseen):
     x, y = unseen[0].copy(), unseen[1].copy()
     before = estimator.estimate(x, y)
     x[0], y[1], x[2], y[2] = 0, 200.1, 7, 7
     for key, after in estimator.estimate(x, y).items():
-        np.testing.assert_array_equal(after[:3], 0)
+        # An answer that knows nothing is a quarter turn off on average.
+        np.testing.assert_allclose(after[:3], 90 if key == "error" else 0, rtol=0.3)
         np.testing.assert_array_equal(after[3:], before[key][3:])
 
 
@@ -125,6 +143,48 @@ def test_values_that_no_frequency_explains_are_regressed_on_the_code(model, labe
     assert (np.median(degrees_off(result["value"], strange(angles)), axis=0) < [0.05, 3, 3]).all()
     unrelated = estimator.estimate(x, y[::-1])["confidence"]
     assert np.mean(result["confidence"][:, None] > unrelated) > 0.9
+
+
+def test_a_stray_code_gets_a_value_of_its_cluster_and_a_smooth_code_a_blend():
+    rng = np.random.default_rng(0)
+    centres, steps = rng.normal(size=(9, 8)), np.arange(200) % 9
+    codes = centres[steps] + 0.05 * rng.standard_t(2, (200, 8))
+    labels = np.where(np.arange(100) < 5, 8 - steps[:100], steps[:100])  # Some lie with others.
+    values = fit_regression(codes[:100], labels[:, None], [None]).values(np.float32(codes[100:]))
+    assert np.mean(np.abs(ops.convert_to_numpy(values)[:, 0] - steps[100:]) < 1e-4) > 0.95
+    line = np.linspace(0, 1, 21, dtype="float32")[:, None]
+    values = fit_regression(line[::2], line[::2], [None]).values(line[1::2])
+    np.testing.assert_allclose(ops.convert_to_numpy(values), line[1::2], atol=0.01)
+
+
+def test_swapped_pairs_are_labelled_only_if_swapping_negates_the_value():
+    turns = np.random.default_rng(0).uniform(-1, 1, (100, 1))
+    assert swapping_negates(turns, -turns, 80 * turns, [None])
+    for values in np.abs(turns), 2**turns, turns + 0.1:
+        assert not swapping_negates(turns, -turns, values, [None])
+
+
+def test_the_spectrum_is_read_after_an_encoder(model, estimator, labelled, unseen):
+    order = np.random.default_rng(0).permutation(256)
+    shuffle = keras.layers.Dense(256, use_bias=False)
+    encoder = keras.Sequential([keras.Input((16, 16)), keras.layers.Flatten(), shuffle])
+    shuffle.set_weights([np.eye(256)[:, order]])
+    other = keras_gae.TiedGatedAutoencoder((16, 16), 96, 16, encoder=encoder)
+    other.factor.kernels[0].assign(model.factor.kernels[0].numpy()[order])
+    values = calibrate(other, *labelled, period=360).estimate(*unseen[:2])["value"]
+    assert degrees_off(values, estimator.estimate(*unseen[:2])["value"]).max() < 0.05
+
+
+def test_x_and_y_may_be_of_different_kinds():
+    x = data.load("digits", count=1)[0] + np.random.default_rng(0).normal(0, 1, (400, 16, 16))
+    steps = np.arange(400) % 3
+    y = np.float32([[0, 0], [1, 0], [1, 1]])[steps]  # A constant vector is not a blank image.
+    model = keras_gae.GatedAutoencoder(
+        (16, 16), 32, 8, y_shape=(2,), filter_initializer="lecun_normal"
+    )
+    result = calibrate(model, x[:200], y[:200], steps[:200] + 1).estimate(x[200:], y[200:])
+    np.testing.assert_allclose(result["value"], steps[200:] + 1, atol=0.05)
+    assert np.mean(result["confidence"] >= 0.5) > 0.9
 
 
 def test_a_bounded_value_in_any_unit(model):
@@ -205,6 +265,9 @@ def test_bad_labels_are_refused(model, labelled, values, period, message):
 def test_other_mistakes_are_named(model, estimator, labelled):
     with pytest.raises(ValueError, match="at least 5 pairs"):
         calibrate(model, *(part[:4] for part in labelled))
+    for tolerance in 0, "1", (1, 2), np.nan:
+        with pytest.raises(ValueError, match="`tolerance` must be a positive number"):
+            calibrate(model, *labelled, tolerance=tolerance)
     with pytest.raises(ValueError, match="blank"):
         calibrate(model, 0 * labelled[0], *labelled[1:])
     with pytest.raises(TypeError, match="autoencoder"):

@@ -60,7 +60,10 @@ def test_it_opens_with_every_weight_and_gives_the_same_result(name):
         slack = 0.35 if name == "camera-estimator" else 0.05  # Its filters are barely trained.
         np.testing.assert_allclose(result["value"], [value], atol=slack)
         assert result["confidence"] > 0.5
+        if name != "camera-estimator":
+            assert np.all((result["error"] > 0) & (result["error"] < 1))
     else:
         result = model.estimate(X, Y)
         np.testing.assert_allclose(result["value"], EXPECTED[name], atol=0.01)
-        np.testing.assert_allclose(result["confidence"], EXPECTED[f"{name}-confidence"], atol=0.01)
+        np.testing.assert_allclose(result["confidence"], EXPECTED[f"{name}-confidence"], atol=0.002)
+        assert result["error"].shape == result["value"].shape

@@ -119,6 +119,11 @@ def served(model, tmp_path_factory):
     vectors.export(folder / "vectors", verbose=False)
     x, y = np.random.default_rng(0).normal(size=(2, 5, 9)).astype("float32")
     add("vectors", folder / "vectors", "encode", {"x": x, "y": y}, {"code": vectors.encode(x, y)})
+
+    mixed = keras_gae.GatedAutoencoder((12, 10), 8, 2, y_shape=(9,), encoder="conv", **LIVELY)
+    mixed.export(folder / "kinds", verbose=False)
+    drawn = {"image": mixed.analogy(a, y, c)}
+    add("two kinds", folder / "kinds", "analogy", {"a": a, "b": y, "c": c}, drawn)
     return {key: (result, expected[key]) for key, result in run_exports(jobs, folder).items()}
 
 
@@ -134,7 +139,7 @@ def test_every_endpoint_matches_python_without_keras(served, format, subtests):
 
 @needs_tensorflow
 @pytest.mark.parametrize(
-    "case", ["one for all", "in parts", "blank", "chosen", "floats", "vectors"]
+    "case", ["one for all", "in parts", "blank", "chosen", "floats", "vectors", "two kinds"]
 )
 def test_other_inputs_match_python(served, case):
     assert_same(*served[case])

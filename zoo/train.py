@@ -14,6 +14,7 @@ from keras_gae.estimation import RotationEstimator, ShiftEstimator, resampling
 from keras_gae.estimation.blur import BlurReadout
 from keras_gae.estimation.centring import REACH, Centring
 from keras_gae.estimation.harmonics import fit_spectrum
+from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.regression import Codebook
 from keras_gae.optimizers import CosineAdam
 
@@ -33,7 +34,6 @@ OPTIONS = {
     "mapping_initializer": "lecun_normal",
 }
 TURNS, SHIFTS = transforms.Rotation(), transforms.Shift(-6, 6)
-ANY_SIZE = {"reliability": 1, "plain_background": False}
 
 
 def tied(side, factors):
@@ -142,7 +142,13 @@ def calibrate_rotation(model):
     components = (ops.convert_to_numpy(readout.components(model, z)) for z in (views[0], blurred))
     readout = BlurReadout.extending(readout, *components)
     coarse = RotationEstimator(
-        model, readout, codebook, (), mismatch_limit=0.08, centring=centring, **ANY_SIZE
+        model,
+        readout,
+        codebook,
+        (),
+        Judge.stated(0.08, 1),
+        plain_background=False,
+        centring=centring,
     )
     return motion.RefinedRotation(coarse, zoo.load("image-motion").autoencoder)
 
@@ -155,8 +161,7 @@ def train_shift(seed):
 def calibrate_shift(model):
     x, y, shifts = photographed_pairs(SHIFTS, 32, 6000, noise=60)
     views = views_of(x, 32), views_of(y, 32)
-    parts = fitted(model, *views, shifts, [None, None])
-    return ShiftEstimator(model, *parts, (2,), mismatch_limit=0.12, **ANY_SIZE)
+    return ShiftEstimator.of(model, *fitted(model, *views, shifts, [None, None]))
 
 
 def train_mnist(seed):

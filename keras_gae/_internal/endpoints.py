@@ -1,7 +1,7 @@
 """What an export computes: a model's calls as TensorFlow graphs that take raw pixels.
 
-An autoencoder offers `call([x, y])`, `decode(x, code)` and `image_shape`, with `None` for an axis
-of any size. An estimator offers `call([x, y])`, `image_shape` and an `autoencoder`.
+Every model offers `call([x, y])`, and the `image_shape` and `y_shape` of these, with `None` for an
+axis of any size. An autoencoder also offers `decode(x, code)`, and an estimator its `autoencoder`.
 """
 
 import functools
@@ -25,26 +25,34 @@ def endpoints_of(model: keras.Model, input_signature: Any) -> Endpoints:
     import tensorflow as tf
 
     autoencoder = autoencoder_of(model)
-    given = _given_spec(input_signature)
+    alike = autoencoder.y_shape == autoencoder.image_shape
+    given = _given_specs(input_signature, alike)
 
-    def images(owner: keras.Model, *names: str) -> list[Any]:
-        shape = tuple(owner.image_shape)
+    def image(owner: keras.Model, name: str) -> Any:
+        side = int(name in ("y", "b"))
+        shape, models = ((one.image_shape, one.y_shape)[side] for one in (owner, model))
         spec = tf.TensorSpec((None, *shape), "float32")  # Vectors are not pixels.
         if len(shape) > 1:
             spec = tf.TensorSpec((None, *shape, 1)[:4], "uint8")
         if given is not None:
-            fits = shape == tuple(model.image_shape)
-            spec = tf.TensorSpec(given.shape if fits else spec.shape, given.dtype)
-        return [tf.TensorSpec.from_spec(spec, name) for name in names]
+            spec = tf.TensorSpec(
+                (given[side] if shape == models else spec).shape, given[side].dtype
+            )
+        return tf.TensorSpec.from_spec(spec, name)
+
+    def images(owner: keras.Model, *names: str) -> list[Any]:
+        return [image(owner, name) for name in names]
 
     def encode(x: Tensor, y: Tensor) -> dict[str, Tensor]:
         return {"code": autoencoder([x, y])}
 
     def transform(x: Tensor, code: Tensor) -> dict[str, Tensor]:
-        image = ops.reshape(autoencoder.decode(x, code), ops.shape(x))
+        y = autoencoder.decode(x, code)
+        if not alike:
+            return {"image": y}
         if x.dtype.is_integer:
-            image = ops.clip(ops.round(image), x.dtype.min, x.dtype.max)
-        return {"image": ops.cast(image, x.dtype)}
+            y = ops.clip(ops.round(y), x.dtype.min, x.dtype.max)
+        return {"image": ops.cast(ops.reshape(y, ops.shape(x)), x.dtype)}
 
     def analogy(a: Tensor, b: Tensor, c: Tensor) -> dict[str, Tensor]:
         return transform(c, **encode(a, b))
@@ -118,14 +126,14 @@ def _traced(function: Callable[..., Any], specs: list[Any]) -> Any:
     return tf.function(checked, input_signature=specs, autograph=False)
 
 
-def _given_spec(input_signature: Any) -> Any:
-    """The one shape and dtype that a signature in Keras's form gives both images."""
+def _given_specs(input_signature: Any, alike: bool) -> Any:
+    """Those of x and y, from a signature in Keras's form."""
     if input_signature is None:
         return None
     specs = keras.tree.flatten(input_signature)
-    if len(specs) != 2 or len({(tuple(s.shape), s.dtype) for s in specs}) != 1:
+    if len(specs) != 2 or (alike and len({(tuple(s.shape), s.dtype) for s in specs}) != 1):
         raise ValueError(
-            "`input_signature` must be `[[x, y]]`, two specs of the same shape and dtype. "
-            f"Received: input_signature={input_signature}"
+            "`input_signature` must be `[[x, y]]`: two specs, of the same shape and dtype unless "
+            f"x and y are of different kinds. Received: input_signature={input_signature}"
         )
-    return specs[0]
+    return specs

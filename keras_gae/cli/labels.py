@@ -117,5 +117,4 @@ def _of_any_size(fixed: Any, x: np.ndarray, y: np.ndarray, shifts: np.ndarray) -
         fx, fy = (keras.ops.convert_to_numpy(model.project(images)) for images in (x, y))
         filters = model.filters[0].reshape(model.factors, -1)
         readout = fit_spectrum(fx, fy, shifts, [None, None], filters)
-    limits = fixed.mismatch_limit, fixed.reliability
-    return ShiftEstimator(model, readout, fixed.codebook, (2,), *limits, plain_background=False)
+    return ShiftEstimator.of(model, readout, fixed.codebook)

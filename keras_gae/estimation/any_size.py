@@ -18,7 +18,7 @@ class AnySizeEstimator(Estimator):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.image_shape = (None, None, None)
+        self.image_shape = self.y_shape = (None, None, None)
         self._side = self.autoencoder.image_shape[0]
 
     def _measure(self, x: Tensor, y: Tensor) -> Reading:

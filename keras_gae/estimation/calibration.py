@@ -1,35 +1,39 @@
 """Fitting an estimator to labelled pairs."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from keras import ops
 
-from keras_gae._internal import backends, images
+from keras_gae._internal import images
 from keras_gae._internal.batching import Batched
 from keras_gae._internal.saving import copy_model
 from keras_gae.estimation import harmonics
 from keras_gae.estimation.background import has_plain_background
 from keras_gae.estimation.estimator import Estimator
+from keras_gae.estimation.examiner import Fit, examine
 from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
 from keras_gae.estimation.inputs import as_pairs
-from keras_gae.estimation.regression import Codebook, CodeReadout
+from keras_gae.estimation.judge import Judge
+from keras_gae.estimation.regression import Codebook, fit_regression, swapping_negates
+from keras_gae.estimation.variations import Pairs
 from keras_gae.models.autoencoder import Autoencoder
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 
 FEWEST_PAIRS = 5
 MOST_PAIRS = 20_000  # More add no accuracy, so a random sample is taken.
-MOST_HELD_OUT = 1000
+BOUNDED_TOLERANCE = 1 / 12  # Of the labels' span.
 
 
-def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Estimator:
+def calibrate(
+    model: Any, x: Any, y: Any, values: Any, period: Any = None, tolerance: Any = None
+) -> Estimator:
     """Teach a trained model your units, from pairs whose values you know. A hundred will do.
 
     Two readouts are fitted: one on the angles by which the filters' responses turn, which suits
     rotations and shifts, and a regression on the code, which suits anything. The one that does
-    better on a held-out quarter of the pairs is then fitted to them all.
+    better on a held-out quarter of the pairs is then fitted to them all. Its confidence and
+    expected error are fitted to how it does on held-out pairs, and on variations of them.
 
     Args:
         model: A trained `GatedAutoencoder` or `TiedGatedAutoencoder`. It is copied.
@@ -38,6 +42,8 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
         values: What turned each x into its y: `(n,)` numbers or `(n, d)` vectors.
         period: 360 for degrees, or `None` if the values are not cyclic. For vectors, one for all
             columns or one for each. Cyclic estimates lie in [-period / 2, period / 2).
+        tolerance: The largest error that counts as right for the confidence, for all columns or
+            for each. By default a 36th of the period, or else a twelfth of the values' span.
 
     Example:
         >>> from keras_gae import data, transforms, zoo
@@ -58,7 +64,7 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
             "`model` must be a gated autoencoder; that of an estimator is its `.autoencoder`. "
             f"Received: {type(model).__name__}"
         )
-    x, y = as_pairs(x, y, model.image_shape)
+    x, y = as_pairs(x, y, model.image_shape, model.y_shape)
     values = images.as_array(values, "values").astype("float64")
     images.check_counts(x=x, values=values)
     value_shape, periods = values.shape[1:], _as_periods(period, values)
@@ -70,53 +76,65 @@ def calibrate(model: Any, x: Any, y: Any, values: Any, period: Any = None) -> Es
         )
     if x.min() == x.max() or y.min() == y.max():
         raise ValueError("The labelled images are blank, so they show no transformation.")
+    tolerance = _as_tolerance(tolerance, values, periods)
     order = np.random.default_rng(0).permutation(len(x))[:MOST_PAIRS]
-    values = values[order]
+    x, y, values, *_ = labelled = Pairs(x, y, values).take(order)
 
     model = copy_model(model)
-    describe = Batched(model, lambda x, y: (model([x, y]), model.project(x), model.project(y)))
-    codes, fx, fy = describe(x[order], y[order])
-    plain_background = has_plain_background(x[order[:MOST_HELD_OUT]])
-    held = min(-(-len(order) // 4), MOST_HELD_OUT)
-    # The held-out pairs, and as many unrelated ones.
-    pairs = x[np.tile(order[:held], 2)], y[np.concatenate([order[:held], order[-held:]])]
-
-    fits: list[Callable[[slice], Any]] = [lambda i: CodeReadout.fit(codes[i], values[i], periods)]
-    if len(periods) in harmonics.LATTICES and model.factors % 2 == 0:
-        filters = model.filters[0].reshape(model.factors, -1)
-        spectral = functools.partial(harmonics.fit_spectrum, periods=periods, filters=filters)
-        if plain_background:  # Noise is then taken out first, and needs less allowance.
-            spectral = functools.partial(spectral, noise=0.001)
-        fits.append(lambda i: spectral(fx[i], fy[i], values[i]))
-    trials = []
-    for fit in fits:
-        estimates, mismatch, _ = _try(fit(slice(held, None)), model, *pairs)
-        errors = np.abs(wrap(estimates[:held] - values[:held], periods, np))
-        trials.append((errors / extent(values, periods), mismatch, fit))
-    errors, mismatch, fit = min(trials, key=lambda trial: trial[0].mean())
-
+    codes = model.encode(x, y)
+    plain_background = model.y_shape == model.image_shape and has_plain_background(x[:1000])
+    fits = _fits(model, labelled, codes, periods, plain_background)
+    fit, trials = examine(model, fits, labelled, tolerance, plain_background)
+    readout = fit(np.arange(len(x)))
+    ranges = ops.convert_to_numpy(readout.ranges())
     return Estimator(
         model,
-        readout=fit(slice(None)),
+        readout=readout,
         codebook=Codebook.fit(codes, values, periods),
         value_shape=value_shape,
-        mismatch_limit=_mismatch_limit(mismatch[:held], mismatch[held:]),
-        reliability=np.mean(1 / (1 + (errors.max(axis=1) / (2 * TOLERANCE)) ** 4)),
+        judge=Judge.fit(trials._replace(errors=trials.errors / ranges), tolerance / ranges),
         plain_background=plain_background,
     )
 
 
-def _try(readout: Any, model: Any, x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-    measure = functools.partial(readout.measure, model)
-    # Eager TensorFlow beats compiling for one call, but eager JAX compiles each operation apart.
-    reading = measure(x, y) if backends.on_tensorflow() else Batched(readout, measure)(x, y)
-    return [ops.convert_to_numpy(part) for part in reading]
+def _fits(
+    model: Any, labelled: Pairs, codes: np.ndarray, periods: Periods, plain_background: bool
+) -> list[Fit]:
+    """The readouts that suit this model, each as a function of the rows to fit it to."""
+    (x, y, values, *_), alike = labelled, model.y_shape == model.image_shape
+    sides = [(codes, values)]
+    if alike and swapping_negates(codes, swapped := model.encode(y, x), values, periods):
+        sides.append((swapped, wrap(-values, periods, np)))
+
+    def regression(rows: np.ndarray) -> Any:
+        points, targets = (np.vstack(np.stack(z, 1)[rows]) for z in zip(*sides, strict=True))
+        return fit_regression(points, targets, periods)
+
+    if not alike or len(periods) not in harmonics.LATTICES or model.factors % 2:
+        return [regression]
+    project = Batched(model, model.project)
+    fx, fy, filters = project(x), project(y), model.filters[0].reshape(model.factors, -1)
+    # Noise on a plain background is taken out first, and needs less allowance.
+    noise, on_pixels = 0.001 if plain_background else harmonics.NOISE, model.encoder is None
+
+    def spectrum(rows: np.ndarray) -> Any:
+        pairs = fx[rows], fy[rows], values[rows]
+        return harmonics.fit_spectrum(*pairs, periods, filters, noise, on_pixels)
+
+    return [regression, spectrum]
 
 
-def _mismatch_limit(related: np.ndarray, unrelated: np.ndarray) -> float:
-    """The mismatch at which confidence falls to a half."""
-    # Where all pairs show one object, mixed pairs are related too, and set no limit.
-    return float(max(np.quantile(unrelated, 0.05), 2 * np.quantile(related, 0.9), 0.05))
+def _as_tolerance(tolerance: Any, values: np.ndarray, periods: Periods) -> np.ndarray:
+    if tolerance is None:
+        return extent(values, periods) * [TOLERANCE if p else BOUNDED_TOLERANCE for p in periods]
+    given = np.asarray(tolerance)
+    fits = given.dtype.kind in "iuf" and given.shape in ((), (len(periods),))
+    if not (fits and np.all((given > 0) & (given < np.inf))):
+        raise ValueError(
+            f"`tolerance` must be a positive number, or one for each of the {len(periods)} "
+            f"columns of `values`. Received: {tolerance=}"
+        )
+    return given * np.ones(len(periods))
 
 
 def _as_periods(period: Any, values: np.ndarray) -> Periods:

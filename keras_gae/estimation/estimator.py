@@ -1,5 +1,6 @@
 """An autoencoder and a readout, as one model that gives values in the user's units."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.background import quieten
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.inputs import as_pairs
+from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.estimation.spectrum import SpectralReadout
 
@@ -25,6 +27,7 @@ class Estimator(SavedSafely):
     Attributes:
         autoencoder: The estimator's own copy of the model. Calibrate again after training it.
         image_shape: That of the images that it takes, with `None` for an axis of any length.
+        y_shape: That of y, which is the same unless x and y are of different kinds.
         value_shape: `()` if a value is a number, and `(d,)` if it is a vector.
     """
 
@@ -34,15 +37,15 @@ class Estimator(SavedSafely):
         readout: SpectralReadout | CodeReadout,
         codebook: Codebook,
         value_shape: Sequence[int],
-        mismatch_limit: float,
-        reliability: float,
+        judge: Judge | dict[str, Any],
         plain_background: bool,
         **kwargs: Any,
     ) -> None:
         super().__init__(dtype="float32", **kwargs)
         self.autoencoder, self.readout, self.codebook = autoencoder, readout, codebook
-        self.image_shape, self.value_shape = autoencoder.image_shape, tuple(value_shape)
-        self.mismatch_limit, self.reliability = float(mismatch_limit), float(reliability)
+        self.image_shape, self.y_shape = autoencoder.image_shape, autoencoder.y_shape
+        self.value_shape = tuple(value_shape)
+        self.judge = judge if isinstance(judge, Judge) else Judge(**judge)
         self.plain_background = plain_background
         self._estimate = Batched(self, lambda x, y: self([x, y]))
         self._codes = Batched(self, codebook.codes)
@@ -55,18 +58,30 @@ class Estimator(SavedSafely):
         return periods if self.value_shape and any(periods) else periods[0]
 
     def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        values, confidence = self._judge(*inputs)
-        value = ops.reshape(values[:, : len(self.readout.periods)], (-1, *self.value_shape))
-        return {"value": value, "confidence": confidence}
+        values, confidence, error = self._judged(*inputs)
+        shape = (-1, *self.value_shape)
+        value = ops.reshape(values[:, : len(self.readout.periods)], shape)
+        return {"value": value, "confidence": confidence, "error": ops.reshape(error, shape)}
 
-    def _judge(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The value's columns, followed by any that were measured on the way; and confidence."""
+    def _judged(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The value's columns, followed by any that were measured on the way; confidence; error."""
         images.check_counts(x=x, y=y)
         x, y = ops.cast(x, "float32"), ops.cast(y, "float32")
-        reading, valid = self._measure(x, y), varies(x) * varies(y)
-        related = 1 / (1 + ops.square(ops.square(reading.mismatch / self.mismatch_limit)))
-        confidence = ops.clip(self.reliability * related * reading.certainty, 0, 1)
-        return reading.value * valid[:, None], confidence * valid
+        reading, valid = self._measure(x, y), self._valid(x, y)
+        confidence, error = self.judge(reading.signs(), reading.certainty * valid)
+        return reading.value * valid[:, None], confidence, error * self._ranges(x)
+
+    def _valid(self, x: Tensor, y: Tensor) -> Tensor:
+        """0 for each pair with a blank image. Beside another kind of data, a vector is never so."""
+        alike = self.y_shape == self.image_shape
+        valid = ops.ones_like(varies(x))
+        for z in x, y:
+            valid = valid * varies(z) if alike or len(z.shape) > 2 else valid
+        return valid
+
+    def _ranges(self, x: Tensor) -> Tensor:
+        """The unit of the judge's errors."""
+        return self.readout.ranges()
 
     def _measure(self, x: Tensor, y: Tensor) -> Reading:
         if self.plain_background:
@@ -80,11 +95,11 @@ class Estimator(SavedSafely):
         or a Pillow image. One image is compared with each of the other's.
 
         Returns:
-            `"value"`, `(n,)` or `(n, d)`, and `"confidence"`, `(n,)` in [0, 1]. The confidence is
-            low if the images are unrelated, or if other values would fit as well. A pair with a
+            `"value"`, `(n,)` or `(n, d)`; its expected absolute `"error"`, in the same shape and
+            units; and `"confidence"`, `(n,)` in [0, 1]. Trust an answer from 0.5 up. A pair with a
             blank image has value 0 and confidence 0.
         """
-        return self._estimate(*as_pairs(x, y, self.image_shape))
+        return self._estimate(*as_pairs(x, y, self.image_shape, self.y_shape))
 
     def code_for(self, values: Any) -> np.ndarray:
         """The code of a value, or of each of several: `(n, mappings)`, for `transform`."""
@@ -102,8 +117,8 @@ class Estimator(SavedSafely):
         parts = keras.saving.serialize_keras_object(parts)
         if not self.autoencoder.optimizer.built:  # Loading would build it, and treble the size.
             del parts["autoencoder"]["compile_config"]
-        numbers = ("value_shape", "mismatch_limit", "reliability", "plain_background")
-        return super().get_config() | parts | {name: getattr(self, name) for name in numbers}
+        settings = {name: getattr(self, name) for name in ("value_shape", "plain_background")}
+        return super().get_config() | parts | settings | {"judge": dataclasses.asdict(self.judge)}
 
 
 def varies(x: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ from keras import ops
 from keras_gae._internal.tensors import Tensor
 
 Periods = Sequence[float | None]  # One for each column of the values; None if it is not cyclic.
-TOLERANCE = 1 / 36  # An estimate is right within this share of the range: 10° of a circle.
+TOLERANCE = 1 / 36  # Values within this share of the range are one answer: 10° of a circle.
+SMALLEST = 1e-4  # Below this, a mismatch says no more.
 
 
 class Reading(NamedTuple):
@@ -19,6 +20,11 @@ class Reading(NamedTuple):
     value: Tensor  # (n, d)
     mismatch: Tensor  # What that value leaves unexplained: 0 if nothing, about 1 if all.
     certainty: Tensor  # From 1 if no other value would do as well, to 0 if any would.
+    others: Sequence[Tensor] = ()  # Further signs of failure that a readout has, as logarithms.
+
+    def signs(self) -> list[Tensor]:
+        """What a `Judge` goes by."""
+        return [ops.log(ops.maximum(self.mismatch, SMALLEST)), *self.others]
 
 
 class Fitted(keras.Layer):

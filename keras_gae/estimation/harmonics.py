@@ -13,6 +13,7 @@ LATTICES = {1: (513, 240, 0.25), 2: (65, 40, 0.6)}
 MOST_HARMONIC = 64
 EMPHASIS_PRIOR = 3.0  # The precision of the prior on the logarithm of a weight's correction.
 MOST_PAIRS = 4000  # Enough to tell each filter's frequency.
+NOISE = 0.02
 MARGIN = 0.1  # The search goes this share of the labels' span beyond them.
 
 
@@ -22,7 +23,8 @@ def fit_spectrum(
     values: np.ndarray,
     periods: Periods,
     filters: np.ndarray,
-    noise: float = 0.02,
+    noise: float = NOISE,
+    on_pixels: bool = True,
 ) -> SpectralReadout:
     """Mix the filters of each frequency into components whose errors are independent.
 
@@ -33,6 +35,7 @@ def fit_spectrum(
         periods: One for each column of `values`.
         filters: `(factors, pixels)`.
         noise: The variance of white noise that the mixtures allow for, beyond what the pairs show.
+        on_pixels: Whether the filters read pixels, and not an encoder's output.
     """
     frequencies, groups = np.unique(
         _find_frequencies(fx, fy, values, periods), axis=0, return_inverse=True
@@ -62,7 +65,7 @@ def fit_spectrum(
     turns *= signal / (residual * (residual + 2 * signal))
     return SpectralReadout.of(
         periods,
-        filters=filters.T @ mixing,
+        **({"filters": filters.T @ mixing} if on_pixels else {"mixing": mixing}),
         signal=signal,
         residual=residual,
         floor=residual / _emphasis(turns, frequencies[used[owners]], values, periods),

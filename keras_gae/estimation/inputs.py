@@ -16,28 +16,35 @@ SMALLEST_SIDE = 8
 Picture = str | os.PathLike | Image.Image
 
 
-def as_pairs(x: Any, y: Any, image_shape: Any) -> tuple[np.ndarray, np.ndarray]:
+def as_pairs(
+    x: Any, y: Any, image_shape: Any, y_shape: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Two checked batches of one length. A single image is paired with each of the other's.
 
-    Pictures are cropped and resized to `image_shape`, as `data.read_image` does. Arrays are not.
+    Pictures are cropped and resized to the shape, as `data.read_image` does. Arrays are not.
     """
-    x, y = _as_array(x, image_shape, "x"), _as_array(y, image_shape, "y")
-    count = max((len(z) for z in (x, y) if not _is_single(z.shape, image_shape)), default=1)
-    x, y = (
-        np.broadcast_to(z, (count, *z.shape)) if _is_single(z.shape, image_shape) else z
-        for z in (x, y)
-    )
-    for name, batch in {"x": x, "y": y}.items():
-        if None in image_shape:
-            _check_frames(batch.shape, name)
-        else:
-            images.check_shape(batch.shape, image_shape, name)
+    x, one_x = _as_batch(x, image_shape, "x")
+    y, one_y = _as_batch(y, y_shape or image_shape, "y")
+    x = np.broadcast_to(x, (len(y), *x.shape[1:])) if one_x else x
+    y = np.broadcast_to(y, (len(x), *y.shape[1:])) if one_y else y
     images.check_counts(x=x, y=y)
     if None in image_shape and x.shape[1:3] != y.shape[1:3]:
         raise ValueError(
             f"x and y must have the same height and width. Received: {x.shape} and {y.shape}"
         )
     return x, y
+
+
+def _as_batch(held: Any, image_shape: Any, name: str) -> tuple[np.ndarray, bool]:
+    """The batch, and whether it was given as a single image."""
+    array = _as_array(held, image_shape, name)
+    single = _is_single(array.shape, image_shape)
+    batch = array[None] if single else array
+    if None in image_shape:
+        _check_frames(batch.shape, name)
+    else:
+        images.check_shape(batch.shape, image_shape, name)
+    return batch, single
 
 
 def _as_array(held: Any, image_shape: Any, name: str) -> np.ndarray:

@@ -105,7 +105,7 @@ class RotationEstimator(AnySizeEstimator):
 
 def _rows(reading: Reading, shift: Tensor) -> Tensor:
     """`degrees, right, down, mismatch, certainty` side by side."""
-    value, mismatch, certainty = reading
+    value, mismatch, certainty, _ = reading
     return ops.concatenate([value, shift, mismatch[:, None], certainty[:, None]], axis=1)
 
 

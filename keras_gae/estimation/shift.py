@@ -1,5 +1,7 @@
 """The shift between two images of any size."""
 
+from typing import Any, Self
+
 import keras
 from keras import ops
 
@@ -7,8 +9,12 @@ from keras_gae._internal.algebra import TINY, normal_equations, scaled, solve
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.fitted import Reading
+from keras_gae.estimation.judge import Judge
+from keras_gae.estimation.regression import Codebook
 from keras_gae.estimation.resampling import size_of, view
+from keras_gae.estimation.spectrum import SpectralReadout
 
+MISMATCH_LIMIT = 0.12  # Confidence is halved here.
 ONE_WAY = 0.02  # The roundness of the slopes' distribution at which confidence is halved.
 SETTLED = 0.1  # A last pass that still moves by this many of the view's pixels halves confidence.
 LOST = 0.5, 0.7  # Over these mismatches a fit becomes a worse guess than no shift, and fades to it.
@@ -17,6 +23,12 @@ LOST = 0.5, 0.7  # Over these mismatches a fit becomes a worse guess than no shi
 @keras.saving.register_keras_serializable(package="keras_gae")
 class ShiftEstimator(AnySizeEstimator):
     """`(right, down)` in the images' pixels. Each pass measures what the last ones left over."""
+
+    @classmethod
+    def of(cls, autoencoder: Any, readout: SpectralReadout, codebook: Codebook) -> Self:
+        """From the parts of an estimator of shifts for one size."""
+        judge = Judge.stated(MISMATCH_LIMIT, columns=2)
+        return cls(autoencoder, readout, codebook, (2,), judge, plain_background=False)
 
     def _compare(self, x: Tensor, y: Tensor) -> Reading:
         size, shift = size_of(x), ops.zeros((1, 2))
@@ -31,6 +43,9 @@ class ShiftEstimator(AnySizeEstimator):
         return Reading(
             shift * (1 - lost[:, None]), reading.mismatch, reading.certainty / (1 + unrest)
         )
+
+    def _ranges(self, x: Tensor) -> Tensor:
+        return super()._ranges(x) * size_of(x) / self._side
 
     def _read(self, x: Tensor, y: Tensor, half: Tensor, span: Tensor) -> Reading:
         views = view(x, -half, span, self._side), view(y, half, span, self._side)

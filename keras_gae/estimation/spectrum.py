@@ -8,7 +8,7 @@ from keras import ops
 from keras_gae._internal.algebra import TINY, cross, power, solve
 from keras_gae._internal.backends import argmax
 from keras_gae._internal.tensors import Tensor
-from keras_gae.estimation.fitted import Fitted, Reading, wrap
+from keras_gae.estimation.fitted import TOLERANCE, Fitted, Reading, wrap
 
 NEWTON_STEPS = 3
 USUAL_RESIDUALS = 8.0  # Up to this multiple, a residual is that of resampling, not white noise.
@@ -25,6 +25,7 @@ class SpectralReadout(Fitted):
     """
 
     filters: Tensor  # (pixels, 2 * components): the mixtures' real parts, then imaginary parts.
+    mixing: Tensor  # In place of those after an encoder: (factors, 2 * components).
     signal: Tensor  # (components,): variance, in units of that which white pixel noise gives.
     residual: Tensor  # (components,): the variance that does not turn as it should.
     floor: Tensor  # (components,): the same, raised or lowered to make the least error.
@@ -36,8 +37,12 @@ class SpectralReadout(Fitted):
     def measure(self, autoencoder: Any, x: Tensor, y: Tensor) -> Reading:
         return self(self.components(autoencoder, x), self.components(autoencoder, y))
 
+    def ranges(self) -> Tensor:
+        """Each column's period, or the span of its labels."""
+        return self.tolerance / TOLERANCE
+
     def components(self, autoencoder: Any, images: Tensor) -> Tensor:
-        if hasattr(self, "mixing"):  # Early files hold the mixtures' recipes, which are slower.
+        if hasattr(self, "mixing"):
             return ops.matmul(autoencoder.project(images), self.mixing)
         pixels = ops.reshape(autoencoder.normalize(images)[0], (-1, self.filters.shape[0]))
         return ops.matmul(pixels, self.filters)
@@ -85,7 +90,10 @@ class SpectralReadout(Fitted):
         energy_a, energy_b = (ops.sum(weights * power(z), axis=-1) for z in (a, b))
         mismatch = ops.relu(1 - agreement * ops.rsqrt(energy_a * energy_b + TINY))
         certainty = self._share_near(value, scores) * self._texture(strength, weights)
-        return Reading(wrap(value, self.periods), mismatch, certainty)
+        # Noise, which shows in the weakest components, does less harm than other mismatch.
+        weakness = 1 / (self.signal + self.residual)
+        noise = ops.log(ops.mean((power(a) + power(b)) * weakness, axis=-1) + TINY)
+        return Reading(wrap(value, self.periods), mismatch, certainty, [noise])
 
     def _share_near(self, value: Tensor, scores: Tensor) -> Tensor:
         """The probability that the truth lies within the tolerance of `value`."""

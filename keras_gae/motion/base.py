@@ -22,7 +22,7 @@ class FrameEstimator(SavedSafely):
     """An estimator for frames of any size, grey or colour, that is made of other models."""
 
     parts: ClassVar[tuple[str, ...]]  # The names of those models: its attributes and arguments.
-    image_shape = (None, None, None)
+    image_shape = y_shape = (None, None, None)
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)

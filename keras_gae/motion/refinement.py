@@ -28,7 +28,8 @@ MATCH = 0.4, 0.7  # The correlations below which a fit has failed, and above whi
 class RefinedRotation(FrameEstimator):
     """Refines a `RotationEstimator`'s angle on all the pixels, wherever the centre of the turn is.
 
-    The confidence is the coarse one, lowered if the images do not match once the turn is undone.
+    Confidence and error are the coarse ones, made worse if the images do not match once the turn
+    is undone.
 
     Args:
         coarse: The estimator whose turn and shift are the start.
@@ -55,11 +56,11 @@ class RefinedRotation(FrameEstimator):
         return self.coarse.code_for(values)
 
     def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        start, confidence = self.coarse._judge(*inputs)
+        start, confidence, error = self.coarse._judged(*inputs)
         count, height, width, *_ = ops.shape(inputs[0])
         if isinstance(height, int) and isinstance(width, int):
             if min(height, width) <= SMALL:
-                return {"value": start[:, 0], "confidence": confidence}
+                return {"value": start[:, 0], "confidence": confidence, "error": error[:, 0]}
             value, sure = self._refine(standard_frames(inputs), start, STEPS)
         else:  # tf2onnx converts no loop in a branch. Small images cost no steps on one pair.
             large = ops.minimum(height, width) > SMALL
@@ -67,7 +68,8 @@ class RefinedRotation(FrameEstimator):
             frames = standard_frames([z[:rows] for z in inputs])
             value, sure = self._refine(frames, start[:rows], steps)
             value, sure = ops.where(large, value, start[:, 0]), ops.where(large, sure, 1.0)
-        return {"value": value, "confidence": confidence * sure}
+        error = error[:, 0] + ops.square(1 - sure) * (self.period / 4 - error[:, 0])
+        return {"value": value, "confidence": confidence * sure, "error": error}
 
     def _refine(self, frames: Tensor, start: Tensor, steps: Sequence[Any]) -> tuple[Tensor, Tensor]:
         """From the coarse `degrees, right, down` to finer degrees, and how sure their fit is."""

@@ -1,0 +1,85 @@
+"""Cross-validation: readouts tried on labelled pairs that they were not fitted to."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_gae._internal import backends
+from keras_gae._internal.batching import Batched
+from keras_gae.estimation.background import quieten
+from keras_gae.estimation.fitted import wrap
+from keras_gae.estimation.judge import Trials
+from keras_gae.estimation.variations import Pairs, variations
+
+Fit = Callable[[np.ndarray], Any]  # From rows of the labelled pairs to a readout.
+Reader = Callable[[Pairs], tuple[np.ndarray, np.ndarray]]  # To errors, certainty and signs.
+
+FEWEST, MOST = 100, 1024  # Pairs to hold out, a quarter of all at a time.
+ROWS = 256  # Pairs in a batch.
+WELL_FITTING = 0.6  # A quantile of the mismatch of right answers.
+
+
+def examine(
+    model: Any, fits: Sequence[Fit], labelled: Pairs, tolerance: np.ndarray, plain_background: bool
+) -> tuple[Fit, Trials]:
+    """The fit that errs least on held-out pairs, and its trials on such and their variations."""
+    rows, rng = np.arange(len(labelled.x)), np.random.default_rng(0)
+    size = min(-(-len(rows) // 4), MOST)
+    folds = [rows[start : start + size] for start in rows[:FEWEST:size]]
+
+    def reader(fit: Fit, fold: np.ndarray) -> Reader:
+        return _reader(model, fit(np.delete(rows, fold)), plain_background)
+
+    readers = [reader(fit, folds[0]) for fit in fits]
+    first = labelled.take(folds[0])
+    best = int(np.argmin([np.mean(np.abs(read(first)[0]) / tolerance) for read in readers]))
+    parts = []
+    for fold in folds:
+        read = readers[best] if fold is folds[0] else reader(fits[best], fold)
+        varied = variations(labelled, np.resize(fold, ROWS * -(-size // ROWS)), rng)
+        for kind, pairs in enumerate(itertools.chain([labelled.take(fold)], varied)):
+            errors, signs = read(pairs)
+            errors = errors if pairs.moves is None else _beyond(pairs.moves, errors)
+            flags = (np.full(len(signs), z) for z in (kind == 0, pairs.lucky, pairs.guessed))
+            parts.append((signs[:, 1:], signs[:, 0], np.abs(errors), *flags))
+    *columns, guessed = map(np.concatenate, zip(*parts, strict=True))
+    trials = Trials(*columns)
+
+    # Where a pair of guessed value fits well, the guess is likelier to be wrong than the answer.
+    right, mismatch = (trials.errors <= tolerance).all(axis=1), trials.signs[:, 0]
+    usual = np.quantile(mismatch[~guessed & (right | trials.labelled)], WELL_FITTING)
+    return fits[best], Trials(*(z[~guessed | right | (mismatch > usual)] for z in trials))
+
+
+def _reader(model: Any, readout: Any, plain_background: bool) -> Reader:
+    def measure(*pair: Any) -> Any:
+        reading = readout.measure(model, *(map(quieten, pair) if plain_background else pair))
+        return reading.value, ops.stack([reading.certainty, *reading.signs()], axis=1)
+
+    # Eager TensorFlow beats compiling for a few calls, but eager JAX compiles each operation apart.
+    run = measure if backends.on_tensorflow() else Batched(readout, measure)
+
+    def read(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        # Batches of one size and dtype compile once.
+        count = -(-len(pairs.x) // ROWS)
+        x, y = (np.resize(z.astype("float32"), (count, ROWS, *z.shape[1:])) for z in pairs[:2])
+        estimates, signs = (
+            np.vstack(parts, dtype="float64")[: len(pairs.x)]
+            for parts in zip(*map(run, x, y), strict=True)
+        )
+        return wrap(estimates - pairs.values, readout.periods, np), signs
+
+    return read
+
+
+def _beyond(moves: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The errors, less what the moves add to the value if it is these that are measured."""
+    weights = np.ones((len(moves), 1))
+    for _ in range(10):  # Least absolute deviations.
+        left = errors - moves @ np.linalg.lstsq(weights * moves, weights * errors)[0]
+        weights = (np.linalg.norm(left, axis=1, keepdims=True) + 1e-9) ** -0.5
+    explained = np.median(np.abs(left), axis=0) < 0.5 * np.median(np.abs(errors), axis=0)
+    return np.where(explained, left, errors)
