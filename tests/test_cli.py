@@ -21,6 +21,7 @@ import keras_gae
 from keras_gae import data, zoo
 from keras_gae.cli import checkpoints, demo, labels, tables, train
 from keras_gae.estimation import Estimator
+from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.transforms import Scale, Shift
 from keras_gae_launcher.__main__ import run
@@ -103,6 +104,8 @@ def test_a_blank_or_unrelated_frame_leaves_the_total_alone(cli, folder):
     step, cut, blank = json.loads(cli(line))
     assert 0 == blank["confidence"] < cut["confidence"] < 0.5
     assert cut["total"] == blank["total"] == step["value"]
+    assert step["error"] < cut["error"] <= 180
+    assert step["error"] < blank["error"] <= 180
 
 
 def test_an_any_size_model_gets_images_at_their_own_size(cli, folder):
@@ -229,7 +232,7 @@ def test_learned_shifts_are_in_the_pixels_of_any_image_even_if_regression_wins(f
     def by_regression(model, x, y, shifts, period):
         codes = model.encode(x, y)
         parts = (kind.fit(codes, shifts, [None, None]) for kind in (CodeReadout, Codebook))
-        return Estimator(model, *parts, (2,), 0.5, 1.0, False)
+        return Estimator(model, *parts, (2,), Judge.stated(0.5, columns=2), False)
 
     monkeypatch.setattr(labels, "MOST", 300)
     monkeypatch.setattr(keras_gae, "calibrate", by_regression)
