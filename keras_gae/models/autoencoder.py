@@ -102,6 +102,8 @@ class Autoencoder(PairModel):
 
         # Where x and y are of different kinds, the networks are x's alone.
         self._alike = self.image_shape == self.y_shape
+        if options.vary_partners and not (self._alike and len(self.image_shape) > 1):
+            raise ValueError(f"`vary_partners` is for images of one shape. Received: {shapes=}")
         self._networks = first, second = encoders.networks(encoder, decoder, self.image_shape)
         self.encoder, self.decoder = first and first.layer, second and second.layer
         features = first.output_shape if first else self.image_shape
@@ -134,6 +136,10 @@ class Autoencoder(PairModel):
         return OneCall(self)(function=lambda: self._batch_loss(batch, training))
 
     def _batch_loss(self, batch: Batch, training: bool) -> Tensor:
+        grouped = training and batch.groups is not None
+        if grouped and self.options.vary_partners and not batch.warped:
+            share = as_ramp(self.options.vary_partners)(self.clock.progress())
+            batch = partners.varied(batch, share, self.clock.key(randomness.VARY))
         plan = directions.plan(self, batch, training)
         if training and self.gain is not None:
             self.gain.observe(batch.views[:2], batch.weights)
@@ -158,10 +164,9 @@ class Autoencoder(PairModel):
                 codes, training=True, clock=self.clock, pool=pool, weights=batch.weights
             )
         errors = self._penalties(codes, products, batch) + self._sequence_errors(codes, batch)
-        if training and batch.groups is not None:
+        if grouped:
             rows = partners.partner_rows(batch)
-            gaps = partners.disagreement(codes, rows)
-            errors += self.options.partner_pull * ops.sum(batch.weights * gaps)
+            errors += self._partner_errors(codes, factors, rows, batch, plan)
             own, others = (partners.of_partners(z, rows) for z in (own, others))
         if training and self.cir is not None and self.cir.exact:
             weight, _ = self.cir.at(self.clock)
@@ -257,6 +262,31 @@ class Autoencoder(PairModel):
         if side in self.pixel_loss.sides:
             self.compute_metrics(None, target, self.pixel_loss.predicted(output, side), weights)
         return ops.sum(weights * self.pixel_loss(target, output, side))
+
+    def _partner_errors(
+        self,
+        codes: Tensor,
+        factors: list[Tensor],
+        rows: Tensor,
+        batch: Batch,
+        plan: directions.Plan,
+    ) -> Tensor:
+        """Pull partners' codes together, push rivals' away, and find y by the partner's gates."""
+        options, read = self.options, [self._read(f) for f in factors]
+        errors = options.partner_pull * partners.disagreement(codes, rows)
+        if options.partner_push and batch.warped:
+            errors += options.partner_push * partners.confusion_with_others(codes, rows, batch)
+        elif options.partner_push:
+            fx, fy = plan.turn(read)
+            products = self.product([fx, partners.of_partners(fy, rows)])
+            crossed = self.mapping(products, training=True)
+            errors += options.partner_push * partners.confusion_with_crossed(codes, crossed, rows)
+        if options.partner_match:
+            gates = self.mapping(partners.of_partners(codes, rows), reverse=True, training=True)
+            gated = self._read(self.product([factors[X], plan.orient(gates)], reverse=True))
+            errors += options.partner_match * partners.mismatch(gated, read[X], read[Y], batch)
+        has_partner = ops.not_equal(rows, backends.row_numbers(rows))
+        return ops.sum(ops.where(has_partner, batch.weights * errors, 0.0))
 
     def _penalties(self, codes: Tensor, products: Tensor, batch: Batch) -> Tensor:
         return sum(

@@ -41,7 +41,9 @@ class ConvolutionalGatedAutoencoder(TiedGatedAutoencoder):
         (1, 23, 30, 4)
     """
 
-    recipe = dataclasses.replace(TiedGatedAutoencoder.recipe, hidden_units=(32,))
+    recipe = dataclasses.replace(
+        TiedGatedAutoencoder.recipe, hidden_units=(32,), partner_push=0.0, partner_match=0.0
+    )
 
     def __init__(
         self,

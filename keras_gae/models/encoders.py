@@ -1,6 +1,7 @@
 """The networks before the filters and after them."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -12,7 +13,7 @@ from keras_gae._internal.saving import nested_layers
 from keras_gae._internal.tensors import Tensor
 
 CONV = "conv"
-WIDTH = 24
+WIDTH = 16  # Channels after the first convolution.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,14 +75,31 @@ def _wants_channels(layer: keras.Layer) -> bool:
 
 
 def conv_pair(shape: Shape) -> tuple[keras.Model, keras.Model]:
-    """Strided convolutions down to a map of about 4 × 4, and their mirror image."""
+    """Strided convolutions down to a map of about 4 × 4, and a lighter way back up."""
     if len(shape) == 1:
         raise ValueError(f'"conv" is for images, not vectors. Received: image_shape={shape}')
     height, width, channels = (*shape, 1)[:3]
     levels = max(math.ceil(math.log2(min(height, width) / 4)), 1)
-    widths = [WIDTH * 2 ** min(level, 2) for level in range(levels)]
-    down = [layers.Conv2D(n, 4, 2, "same", activation="gelu") for n in widths]
-    up = [layers.Conv2DTranspose(n, 4, 2, "same", activation="gelu") for n in widths[-2::-1]]
-    up += [layers.Conv2DTranspose(channels, 4, 2, "same")]
+    conv = functools.partial(
+        layers.Conv2D, padding="same", activation="relu", kernel_initializer="he_normal"
+    )
+    down = [conv(WIDTH * 2 ** min(i, 2), 4 if i < 2 else 3, strides=2) for i in range(levels)]
+
+    up, cells = [layers.ReLU()], [math.ceil(side / 2**levels) for side in (height, width)]
+    for _ in range(levels - 2):
+        up += [conv(4 * WIDTH, 3), *_spread(cells, 2)]
+        cells = [2 * side for side in cells]
+    last = 2 ** min(levels, 2)
+    up += [layers.Conv2D(last**2 * channels, 3, padding="same"), *_spread(cells, last)]
     up += [layers.Cropping2D([(0, -side % 2**levels) for side in (height, width)])]
     return keras.Sequential(down, name="encoder"), keras.Sequential(up, name="decoder")
+
+
+def _spread(cells: list[int], side: int) -> list[keras.Layer]:
+    """Lay each cell's channels out as `side` × `side` cells: a cheap transposed convolution."""
+    rows, columns = cells
+    return [
+        layers.Reshape((rows, columns, side, -1)),
+        layers.Permute((1, 3, 2, 4)),
+        layers.Reshape((rows * side, columns * side, -1)),
+    ]

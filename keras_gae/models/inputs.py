@@ -30,13 +30,14 @@ class Batch(NamedTuple):
     weights: Tensor
     names: Tensor  # The same whenever a pair recurs, and 0 for a pair of no weight.
     groups: Tensor | None  # Pairs of one group are partners.
+    warped: bool  # Whether the views were rendered here, each pair from an image of its own.
 
 
 def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
     """At the door of the step: render a batch of any form, and check its shapes."""
     first, y, weights = keras.utils.unpack_x_y_sample_weight(data)
     keyed = first if isinstance(first, dict) and y is None else {}
-    if {"image", "warps"} <= set(keyed):
+    if warped := {"image", "warps"} <= set(keyed):
         check_shape(keyed["image"].shape, shapes[0], "image")
         given = [keyed["image"], _views(keyed["warps"], (2, 3), "warps", most_views)]
         views = render(*given)
@@ -63,9 +64,8 @@ def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
     if weights is None:
         weights = ops.ones_like(names)
     weights = ops.reshape(ops.cast(weights, "float32"), (-1,))
-    return Batch(
-        [ops.cast(z, "float32") for z in views], weights, names * ops.sign(weights), groups
-    )
+    views = [ops.cast(z, "float32") for z in views]
+    return Batch(views, weights, names * ops.sign(weights), groups, warped)
 
 
 def without_broken(batch: Batch, data: Any, bounded: Sequence[int]) -> tuple[Batch, Tensor]:
@@ -84,7 +84,7 @@ def without_broken(batch: Batch, data: Any, bounded: Sequence[int]) -> tuple[Bat
         ops.where(images.per_row(sound, z) > 0, z, 0.0)
         for z in (batch.weights, batch.names, *batch.views)
     )
-    return Batch(views, weights, names, batch.groups), ops.sum(1 - sound)
+    return batch._replace(views=views, weights=weights, names=names), ops.sum(1 - sound)
 
 
 def _views(views: Tensor, each: Shape | None, name: str, most: int | None) -> Tensor:

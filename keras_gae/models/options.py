@@ -17,6 +17,14 @@ class Options:
     Args:
         cir: A `CIR` layer, of which the model takes a copy; or `None` to train without it.
         partner_pull: This times the squared distance between partners' codes joins the loss.
+        partner_push: The weight of telling the partner's code from its rivals'. Those are the
+            crossed pairs, one partner's x with the other's y; or, in a batch of images and warps,
+            whose partners show unrelated things, the other groups.
+        partner_match: The weight of finding y among the batch's images, by the factors of x under
+            the partner's gates.
+        vary_partners: The share of groups whose images are mirrored, inverted and shifted at
+            random, all of a group alike: a number, or a `Ramp`. Images that come with warps are
+            varied enough, and stay as they are.
         masking: The share of input pixels set to zero in training: a number, or a `Ramp`.
         rescale_masked: Scale the other pixels up to make good the loss, as dropout does.
         directions: `"both"` is the symmetric loss: y from x, and x from y. `"alternate"` trains on
@@ -41,6 +49,9 @@ class Options:
 
     cir: CIR | None = dataclasses.field(default_factory=CIR)
     partner_pull: float = 0.1
+    partner_push: float = 0.0
+    partner_match: float = 0.0
+    vary_partners: float | Ramp = 0.0
     masking: float | Ramp = 0.0
     rescale_masked: bool = True
     directions: str = "alternate"
@@ -63,11 +74,15 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.cir, CIR | None):
             raise TypeError(f"`cir` must be a `keras_gae.CIR` or None. Received: cir={self.cir!r}")
-        if not self.partner_pull >= 0:
-            raise ValueError(f"`partner_pull` must not be negative. Received: {self.partner_pull}")
+        for name in ("partner_pull", "partner_push", "partner_match"):
+            if not (weight := getattr(self, name)) >= 0:
+                raise ValueError(f"`{name}` must not be negative. Received: {name}={weight}")
         masking = as_ramp(self.masking)
         if not (0 <= masking.initial < 1 and 0 <= masking.final < 1):
             raise ValueError(f"`masking` must lie in [0, 1). Received: masking={self.masking}")
+        varied = as_ramp(self.vary_partners)
+        if not (0 <= varied.initial <= 1 and 0 <= varied.final <= 1):
+            raise ValueError(f"`vary_partners` must lie in [0, 1]. Received: {self.vary_partners}")
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"`{name}` must be one of {choices}. Received: {name}={value!r}")

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -8,7 +9,7 @@ from keras_gae._internal.checks import check_even
 from keras_gae._internal.schedules import Ramp
 from keras_gae.layers import ComplexCross, GatedFactor
 from keras_gae.layers.cir import CIR
-from keras_gae.models import papers
+from keras_gae.models import encoders, papers
 from keras_gae.models.autoencoder import Autoencoder, as_shape
 from keras_gae.models.options import Options
 from keras_gae.optimizers import CosineAdam
@@ -23,14 +24,15 @@ class TiedGatedAutoencoder(Autoencoder):
 
     Args:
         image_shape: `(height, width)`, `(height, width, channels)`, or `(length,)` for vectors.
-        factors: Real filters, an even number: two make a complex one.
-        mappings: Length of the code.
+        factors: Real filters, an even number: two make a complex one. By default 512.
+        mappings: Length of the code. By default 64.
         code_factors: How many of the factors the code is read from; the others only redraw the
             image. By default a quarter, but 128 at least. These few learn the strongest patterns,
             which gives a cleaner code than all of them do.
         damping: See `layers.ComplexCross`. `None` leaves the products as they are.
         encoder: A Keras layer or model between the normalised images and the filters; or
-            `"conv"`, which builds a convolutional encoder and its decoder.
+            `"conv"`, which builds a convolutional encoder and its decoder. Its defaults are 256
+            factors, all read, a code of 8, and the options in `conv_recipe`.
         decoder: One that draws an image from a tensor in the shape of the encoder's output. By
             default it is linear.
         **options: See `Options`.
@@ -55,13 +57,23 @@ class TiedGatedAutoencoder(Autoencoder):
         tie_mapping=False,
         use_bias=True,
         filter_initializer=keras.initializers.VarianceScaling(0.003),
+        partner_push=0.3,
+        partner_match=0.3,
+    )
+    conv_recipe = dataclasses.replace(
+        recipe,
+        cir=CIR(Ramp(0.0, 0.9, start=0.6, end=0.8), k=4, pull=0.2),
+        masking=0.0,
+        filter_initializer=keras.initializers.VarianceScaling(0.09),
+        partner_push=1.0,
+        vary_partners=Ramp(0.0, 1.0, start=0.2, end=0.6),  # Sooner, far turns stay confused.
     )
 
     def __init__(
         self,
         image_shape: Sequence[int],
-        factors: int = 512,
-        mappings: int = 64,
+        factors: int | None = None,
+        mappings: int | None = None,
         *,
         code_factors: int | None = None,
         damping: float | None = 0.1,
@@ -69,10 +81,13 @@ class TiedGatedAutoencoder(Autoencoder):
         decoder: Any = None,
         **options: Any,
     ) -> None:
+        conv = encoder == encoders.CONV
+        factors = (256 if conv else 512) if factors is None else factors
+        mappings = (8 if conv else 64) if mappings is None else mappings
         check_even(factors)
         if code_factors is None:
             few = min(factors, max(128, factors // 8 * 2))
-            code_factors = factors if options.get("tie_mapping") else few
+            code_factors = factors if conv or options.get("tie_mapping") else few
         elif code_factors % 2 or not 0 < code_factors <= factors:
             raise ValueError(
                 "`code_factors` must be an even number from 2 to `factors`. "
@@ -82,7 +97,7 @@ class TiedGatedAutoencoder(Autoencoder):
             raise ValueError("Tied filters read x and y alike: `GatedAutoencoder` takes `y_shape`.")
         (shape, bank), (recipe, others) = (
             self._filters(image_shape, factors),
-            self.recipe.split(options),
+            (self.conv_recipe if conv else self.recipe).split(options),
         )
         product = functools.partial(ComplexCross, damping)
         super().__init__(
