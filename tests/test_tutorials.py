@@ -28,6 +28,7 @@ CLAIMS = {
     "pretrained": lambda t: t.after < 0.7 * t.before and t.error < 1,
     "sequences": lambda t: t.errors["sequences"][-1] < min(t.errors["pairs"][-1], 0.5),
     "signals": lambda t: t.error < 0.1 and t.related > 0.7 and t.unrelated < 0.2,
+    "turntable": lambda t: t.error < t.chance / 4,
 }
 
 
