@@ -12,8 +12,8 @@ from keras_gae._internal.tensors import Tensor
 GATES = 2  # Ways of failing: a pair may fit badly, or fit many values.
 RIDGE = 1e-4
 # What a wrong answer costs against a right one, among varied pairs. The labelled pairs then set
-# the threshold, within these factors of it.
-COST, STRICTNESS = 4.0, (0.25, 6.0)
+# the threshold, at one of these multiples of it.
+COST, STRICTNESS = 4.0, np.geomspace(0.25, 6, 40)
 KEPT = 0.96  # Of the right answers on labelled pairs, this share stays confident,
 MISSED = 0.02  # unless more than this share of all answers there would be confident and wrong.
 RARITY = 0.1  # For the expected error, all variations weigh this share of the labelled pairs.
@@ -61,7 +61,7 @@ class Judge:
     @classmethod
     def fit(cls, trials: Trials, tolerance: np.ndarray) -> Self:
         signs, certainty, errors, labelled, lucky = trials
-        right = (errors <= tolerance).all(axis=1)
+        right = np.max(errors / tolerance, axis=1) <= 1
         shares = np.where(labelled, 1 / labelled.sum(), 1 / (~labelled).sum())
         costs = np.where(labelled, 1, np.where(right, ~lucky, COST))
         gates = _fit_gates(signs, certainty, right, shares * costs, min(GATES, signs.shape[1]))
@@ -121,7 +121,7 @@ def _with_threshold(
 ) -> np.ndarray:
     """Move the gates so that 0.5 is as strict a threshold as these labelled pairs allow or need."""
     intercepts = (np.arange(len(gates)) == len(gates) - 1)[:, None]
-    choices = [gates - shift * intercepts for shift in np.linspace(*np.log(STRICTNESS), 40)]
+    choices = [gates - shift * intercepts for shift in np.log(STRICTNESS)]
     sure = np.array([_confidence(one, signs) * certainty >= 0.5 for one in choices])
     allowed = np.sum(np.sum(sure & right, axis=1) >= KEPT * right.sum()) - 1
     needed = np.sum(np.mean(sure & ~right, axis=1) > MISSED)
