@@ -1,6 +1,6 @@
 """Train the papers' models and `norb-azimuth`, and write their entries and cards.
 
-usage: python zoo/train_papers.py [NAME ...] [--runs FOLDER] [--mnist PATH] [--norb PATH]
+usage: python zoo/train_papers.py [NAME ...] [--keep] [--runs FOLDER] [--mnist PATH] [--norb PATH]
 
 The runs are those of `keras-gae reproduce`; one that is already in FOLDER is not repeated.
 """
@@ -13,7 +13,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gae import calibrate, zoo
+from keras_gae import calibrate, data, zoo
 from keras_gae.experiments import RECIPES, objects
 from keras_gae.experiments.markdown import table
 from keras_gae.experiments.running import run, task_of
@@ -74,8 +74,20 @@ def droniou_sigaud(name: str, sources: Sources) -> dict[str, str]:
     }
 
 
+def labelled_toys(sources: Sources) -> tuple[np.ndarray, ...]:
+    """4,000 pairs of the training toys, at all elevations and lightings."""
+    views = objects.toy_split(sources)[0]
+    turntables = views.reshape(-1, *views.shape[-3:])
+    x, y, steps = data.labelled_sequence_pairs(turntables, objects.NORB_STEPS, cyclic=True)
+    rows = np.random.default_rng(0).permutation(len(x))[:4000]
+    return x[rows], y[rows], objects.NORB_DEGREES * steps[rows]
+
+
 def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
-    known, (x, y, degrees) = map(objects.toy_pairs, objects.toy_split(sources))
+    known, (x, y, degrees) = (
+        labelled_toys(sources),
+        objects.toy_pairs(objects.toy_split(sources)[1]),
+    )
     keras.utils.set_random_seed(0)
     untrained = calibrate(RECIPES[RUNS[name]].build(x.shape[1:]), *known)
 
@@ -86,26 +98,30 @@ def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
     return {
         name: f"The change of azimuth, in degrees, between two views of {SUBJECTS['norb']}.",
         "Recipe": "`TiedGatedAutoencoder`, on all elevations and lightings of the training toys "
-        "and their mirror images, then calibrated on their 2,160 pairs at elevation 30° and "
-        "lighting 0.",
+        "and their mirror images, then calibrated on 4,000 labelled pairs of them.",
         "Data": NORB,
         "Figures": table(
             ["`estimate`", "Mean error (°)", "Median (°)", "Test pairs off by more than 10°"],
             [row(f"`{name}`", zoo.load(name)), row("The same readout, untrained", untrained)],
         ),
         "Limits": "It knows three steps, and toys on a plain ground. It does not measure other "
-        "angles, and was tested at elevation 30° and lighting 0 only. Positive is the way in which "
-        "smallNORB's azimuth label rises.",
+        "angles, but its confidence falls there: see [the figures](../../docs/estimation.md"
+        "#how-honest-it-is). The table above is for elevation 30° and lighting 0. Positive is the "
+        "way in which smallNORB's azimuth label rises.",
     }
 
 
-def publish(name: str, runs: Path, sources: Sources) -> None:
+def publish(name: str, runs: Path, sources: Sources, keep: bool) -> None:
     recipe = RECIPES[RUNS[name]]
-    run(RUNS[name], recipe, sources, runs)
-    model: Any = keras.saving.load_model(runs / f"{RUNS[name]}.keras")
+    if keep:
+        model = zoo.load(name)
+        model = getattr(model, "autoencoder", model)
+    else:
+        run(RUNS[name], recipe, sources, runs)
+        model = keras.saving.load_model(runs / f"{RUNS[name]}.keras")
     sizes = f" {model.factors} factors, a code of {model.mappings}, {recipe.epochs} epochs."
     if name == "norb-azimuth":
-        model = calibrate(model, *objects.toy_pairs(objects.toy_split(sources)[0]))
+        model = calibrate(model, *labelled_toys(sources))
     zoo.save(model, zoo.ROOT / name)
 
     describe = {"lattner": lattner_grachten, "droniou": droniou_sigaud, "norb": norb_azimuth}
@@ -122,10 +138,12 @@ def publish(name: str, runs: Path, sources: Sources) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(RUNS))
+    parser.add_argument("--keep", action="store_true", help="keep the zoo's autoencoder")
     parser.add_argument("--runs", type=Path, default=Path("results"))
     parser.add_argument("--mnist")
     parser.add_argument("--norb")
     arguments = parser.parse_args()
     arguments.runs.mkdir(parents=True, exist_ok=True)
+    sources = Sources(mnist=arguments.mnist, norb=arguments.norb)
     for name in arguments.names:
-        publish(name, arguments.runs, Sources(mnist=arguments.mnist, norb=arguments.norb))
+        publish(name, arguments.runs, sources, arguments.keep)
