@@ -14,7 +14,7 @@ RIDGE = 1e-4
 # What a wrong answer costs against a right one, among varied pairs. The labelled pairs then set
 # the threshold, at one of these multiples of it.
 COST, STRICTNESS = 4.0, np.geomspace(0.25, 6, 40)
-KEPT = 0.96  # Of the right answers on labelled pairs, this share stays confident,
+KEPT = 0.97  # Of the right answers on labelled pairs, this share stays confident,
 MISSED = 0.02  # unless more than this share of all answers there would be confident and wrong.
 RARITY = 0.1  # For the expected error, all variations weigh this share of the labelled pairs.
 
