@@ -19,6 +19,8 @@ CLASSES = {
     "convolutional": keras_gae.ConvolutionalGatedAutoencoder,
     "spectral-estimator": keras_gae.Estimator,
     "spectral-estimator-2": keras_gae.Estimator,
+    "spectral-estimator-3": keras_gae.Estimator,
+    "median-estimator-3": keras_gae.Estimator,
     "code-estimator": keras_gae.Estimator,
     "shift-estimator": keras_gae.estimation.ShiftEstimator,
     "rotation-estimator": keras_gae.motion.RefinedRotation,  # Around a RotationEstimator.
@@ -67,3 +69,5 @@ def test_it_opens_with_every_weight_and_gives_the_same_result(name):
         np.testing.assert_allclose(result["value"], EXPECTED[name], atol=0.01)
         np.testing.assert_allclose(result["confidence"], EXPECTED[f"{name}-confidence"], atol=0.002)
         assert result["error"].shape == result["value"].shape
+        if f"{name}-error" in EXPECTED:
+            np.testing.assert_allclose(result["error"], EXPECTED[f"{name}-error"], rtol=0.02)

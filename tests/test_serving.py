@@ -17,6 +17,7 @@ from keras_gae._internal.endpoints import autoencoder_of
 
 needs_tensorflow = pytest.mark.skipif(not backends.on_tensorflow(), reason="export needs it")
 FORMATS = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
+SAVED = Path(__file__).parent / "saved"
 LIVELY = {"filter_initializer": "lecun_normal"}  # The default's untrained outputs are all but flat.
 # Converting takes long, so by default only one zoo model goes beyond its SavedModel.
 CONVERTED = zoo.names() if os.environ.get("KERAS_GAE_TEST_ALL_EXPORTS") else ["image-shift"]
@@ -63,7 +64,8 @@ def assert_same(served, expected):
         assert (served[name].dtype, served[name].shape) == (values.dtype, values.shape)
         # A model that does not normalise has codes in the thousands, and float32 has seven digits.
         tolerance = 1 if values.dtype == "uint8" else max(2e-3, 1e-5 * np.abs(values).max())
-        np.testing.assert_allclose(served[name].astype("float64"), values, atol=tolerance)
+        share = 0.01 if name == "error" else 0  # It is an exponential, and only an expectation.
+        np.testing.assert_allclose(served[name].astype("float64"), values, share, tolerance)
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +86,7 @@ def served(model, tmp_path_factory):
         jobs[key], expected[key] = (str(path), endpoint, inputs), outputs
 
     models = {"tied": model, "colour": keras_gae.GatedAutoencoder((6, 8, 3), 16, 4, **LIVELY)}
+    models["median"] = keras.saving.load_model(SAVED / "median-estimator-3.keras")
     for name, one in (models | {name: zoo.load(name) for name in zoo.names()}).items():
         wanted = cases(one)
         default = next(iter(wanted))

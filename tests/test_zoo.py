@@ -78,7 +78,7 @@ def test_saving_rounds_to_float16_and_leaves_the_model_alone(tmp_path):
     [
         ("image-rotation", [36.9992, 36.6823], [0.9987, 0.9979]),
         ("image-shift", [[-1.9999, 1.2996], [-1.9752, 1.2687]], [0.9989, 0.9702]),
-        ("mnist-rotation", [37.0083, 36.7922], [0.9993, 0.9981]),
+        ("mnist-rotation", [37.0083, 36.7922], [0.9993, 0.9713]),
     ],
 )
 def test_outputs_are_pinned(name, values, confidences):
@@ -100,6 +100,21 @@ def test_mnist_rotation_on_real_digits(real_data):
     assert degrees_off(estimate(x, y)["value"], angles).mean() < 0.05
     noisy = (z + z.std(axis=(1, 2), keepdims=True) * rng.normal(size=z.shape) for z in (x, y))
     assert np.median(degrees_off(estimate(*noisy)["value"], angles)) < 0.8
+    result = estimate(*np.roll([x, y], 1, axis=3))  # The turn is now about another point.
+    assert (
+        np.mean((result["confidence"] >= 0.5) & (degrees_off(result["value"], angles) > 10)) < 0.05
+    )
+
+
+def test_norb_azimuth_doubts_turns_beyond_its_range(real_data):
+    toys = np.load(real_data / "smallnorb" / "all_32.npz")["images"][:, 8, :, :, 0]
+    x, y, steps = data.labelled_sequence_pairs(np.vstack(toys), range(-1, 5), cyclic=True)
+    x, y, steps = (z[::5] for z in (x, y, steps))
+    result = load("norb-azimuth").estimate(x, y)
+    sure, known = result["confidence"] >= 0.5, steps < 2
+    assert np.abs(result["value"] - 20 * steps)[known].mean() < 0.3
+    assert sure[known].mean() > 0.9
+    assert sure[~known].mean() < 0.05
 
 
 @pytest.mark.parametrize("off_centre", [0, 0.07])
