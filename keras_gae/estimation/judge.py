@@ -15,7 +15,7 @@ RIDGE = 1e-4
 # the threshold, at one of these multiples of it.
 COST, STRICTNESS = 4.0, np.geomspace(0.25, 6, 40)
 KEPT = 0.97  # Of the right answers on labelled pairs, this share stays confident,
-MISSED = 0.02  # unless more than this share of all answers there would be confident and wrong.
+MISSED = 0.02  # unless more than this share of the confident answers there would be wrong.
 RARITY = 0.1  # For the expected error, all variations weigh this share of the labelled pairs.
 
 
@@ -124,7 +124,7 @@ def _with_threshold(
     choices = [gates - shift * intercepts for shift in np.log(STRICTNESS)]
     sure = np.array([_confidence(one, signs) * certainty >= 0.5 for one in choices])
     allowed = np.sum(np.sum(sure & right, axis=1) >= KEPT * right.sum()) - 1
-    needed = np.sum(np.mean(sure & ~right, axis=1) > MISSED)
+    needed = np.sum(np.cumprod(np.sum(sure & ~right, axis=1) > MISSED * sure.sum(axis=1)))
     return choices[min(max(allowed, needed), len(choices) - 1)]
 
 
