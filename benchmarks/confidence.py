@@ -1,7 +1,7 @@
 """How often calibrated estimators are confident and wrong: `python benchmarks/confidence.py`.
 
-$KERAS_GAE_TEST_DATA holds the data; see docs/development.md. Settings were chosen on other digits,
-toys, frames and objects than these. An answer is wrong if it is over 10° off.
+$KERAS_GAE_TEST_DATA holds the data: that of docs/development.md, and coil20.npz, whose "images" are
+(20 objects, 72 views, 64, 64). An answer is wrong if it is over 10° off.
 """
 
 import argparse
