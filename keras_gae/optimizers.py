@@ -12,6 +12,7 @@ import keras
 from keras import ops
 
 from keras_gae._internal.checks import check_positive
+from keras_gae._internal.schedules import YOUNG_STEPS
 from keras_gae._internal.tensors import Tensor
 
 WARM_UP = 0.05  # Share of a cycle.
@@ -51,12 +52,13 @@ class CosineAdam(keras.optimizers.Adam):
     def _updates(self, steps: int) -> int:
         return max(steps // (self.gradient_accumulation_steps or 1), 1)
 
-    def plan(self, steps: int, resume: bool, later: bool) -> None:
+    def plan(self, steps: int, resume: bool, trained: bool) -> None:
         """Begin a cycle of `steps` batches, unless they belong to one that has room for them."""
-        now, planned = int(ops.convert_to_numpy(self.iterations)), self._cycle.numpy()[1]
-        end = now + self._updates(steps)
-        if not ((resume and end <= planned) or (self.steps and now < self._updates(self.steps))):
-            self._cycle.assign([now, end, int(later)])
+        now, (start, end, later) = int(ops.convert_to_numpy(self.iterations)), self._cycle.numpy()
+        stated = self.steps and now < self._updates(self.steps)
+        if not (stated or (resume and now + self._updates(steps) <= end)):
+            in_a_loop = not later and end - start < 4 * start  # No one cycle did the training.
+            self._cycle.assign([now, now + self._updates(steps), int(trained and not in_a_loop)])
 
     @property
     def rate(self) -> Tensor:
@@ -69,8 +71,10 @@ class CosineAdam(keras.optimizers.Adam):
         done = ops.cast(self.iterations - start, "float32") + 0.5
         progress = done / ops.maximum(length, 1.0)
         shape = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
+        # The cycles of a loop fade slowly, since nobody knows how many will follow.
+        peak = ops.clip(ops.rsqrt(ops.cast(start + 1, "float32") / YOUNG_STEPS), LATER_PEAK, 1.0)
         beyond = ops.where(length > 0, AFTER_CYCLE, 1.0)
-        return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, 1.0), beyond)
+        return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, peak), beyond)
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         rate = ops.cast(learning_rate * self._factor(), variable.dtype)

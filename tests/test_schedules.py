@@ -30,13 +30,23 @@ def test_schedules_span_the_first_fit_and_stay_once_the_model_is_trained():
     assert history["rate"] == pytest.approx(0.015 * cosine(4), rel=1e-4)
 
     assert logs(model, 17)["cir_lambda"] == pytest.approx(np.arange(4, 21) / 20)  # After a trial.
-    assert logs(model, 2)["cir_lambda"] == pytest.approx(np.arange(21, 23) / 999, rel=1e-4)
 
     model.clock.step.assign(1000)
     later = logs(model, 5)
     assert (set(later["cir_lambda"]), set(later["cir_k"])) == ({1}, {4})
     assert later["masking"] == pytest.approx([0.1] * 5)
     assert later["rate"] == pytest.approx(0.015 / 4 * cosine(5), rel=1e-4)
+
+
+def test_in_a_loop_of_short_fits_the_ramps_wait_and_the_rate_fades_slowly():
+    model = small(cir=CIR(weight=Ramp(0, 1)))
+    logs(model, 2)
+    history = logs(model, 2)
+    assert history["cir_lambda"] == pytest.approx([2 / 999, 3 / 999], rel=1e-3)
+    assert history["rate"] == pytest.approx(0.015 * cosine(2), rel=1e-4)
+    model.clock.step.assign(3999)
+    model.optimizer.iterations.assign(3999)
+    assert logs(model, 2)["rate"] == pytest.approx(0.015 / 2 * cosine(2), rel=1e-4)
 
 
 def test_a_stated_plan_spans_many_fits_and_a_saved_file(tmp_path):

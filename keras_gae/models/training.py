@@ -104,7 +104,7 @@ class PairModel(SavedSafely):
     def _plan(self, steps: int, resume: bool, whole: bool) -> None:
         progress = self.clock.plan(steps, resume, whole)
         if isinstance(optimizer := self._inner_optimizer(), CosineAdam):
-            optimizer.plan(steps, resume, later=progress > 0.5)
+            optimizer.plan(steps, resume, trained=progress > 0.5)
 
     def compile(self, optimizer: Any = None, loss: Any = None, **kwargs: Any) -> None:
         """As `keras.Model.compile`. XLA is on unless turned off.
