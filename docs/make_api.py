@@ -20,6 +20,7 @@ MODULES = (
     "keras_gae.transforms",
     "keras_gae.layers",
     "keras_gae.evaluation",
+    "keras_gae.sklearn",
     "keras_gae.plots",
     "keras_gae.optimizers",
     "keras_gae.regularizers",
@@ -32,8 +33,11 @@ INTERNAL = {
     "compute_loss",
     "from_config",
     "get_config",
-    "neighbours",
+    "normalize",
     "plan",
+    "plan_fit",
+    "scheduled",
+    "symmetric_error",
 }
 
 

@@ -8,7 +8,6 @@ from keras import ops
 
 import keras_gae
 from keras_gae import data, transforms
-from keras_gae.models import feeding
 
 pytestmark = pytest.mark.core
 CLIPS = np.random.default_rng(0).integers(256, size=(6, 4, 5, 5), dtype="uint8")
@@ -43,7 +42,7 @@ def test_warps_and_frames_are_the_same_sequences(model):
     batch = {"image": CLIPS[:, 0], "warps": warps}
     frames = {"frames": np.stack(data.render_pairs(batch), axis=1)}
     losses = [
-        model.compute_loss(feeding.unpack(one, (5, 5))[0], training=False)
+        model.compute_loss(one, training=False)
         for one in keras.tree.map_structure(ops.array, [batch, frames])
     ]
     np.testing.assert_allclose(*losses, rtol=1e-5)

@@ -57,11 +57,11 @@ class Batches(keras.utils.PyDataset):
 
     def to_dataset(self) -> Any:
         """These batches as a `tf.data.Dataset`, or unchanged where TensorFlow is not installed."""
+        example = self[0]  # If batches cannot be made, say so now.
         if importlib.util.find_spec("tensorflow") is None:
             return self
         import tensorflow as tf
 
-        example = self[0]
         together = BLOCK_BYTES // sum(z.nbytes for z in keras.tree.flatten(example))
         all_full = not self.count % self.batch_size
 
