@@ -29,7 +29,8 @@ def state_the_judge(cls: type, version: int, config: Config) -> Config:
     limit, reliability = config.pop("mismatch_limit"), config.pop("reliability")
     judge = Judge.stated(limit, len(readout["config"]["periods"]))
     # Further gates: a constant one and, for a regression, one on its second sign.
-    gates: list[list[float]] = [[-4, 0], [4 * math.log(limit), float(log_odds(reliability, 1e-9, np))]]
+    ceiling = float(log_odds(reliability, 1e-9, np))
+    gates: list[list[float]] = [[-4, 0], [4 * math.log(limit), ceiling]]
     judge = dataclasses.replace(judge, gates=gates)
     if readout["class_name"] == "CodeReadout":
         gates = [[*gates[0], 0], [0, 0, 1], [*gates[1], 0]]
