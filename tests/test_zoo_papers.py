@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from keras_gae import zoo
+from keras_gae import data, zoo
 
 # The mean and the deviation of the code, and the error of decoding with it, for `fixed_pair`.
 PINNED = {
@@ -43,3 +43,11 @@ def test_norb_azimuth_measures_an_unseen_toy(real_data):
     for step in (-1, 0, 1):
         y = np.roll(views, -step, axis=1).reshape(x.shape)
         assert np.abs(estimator.estimate(x, y)["value"] - 20 * step).mean() < 0.5
+
+
+def test_norb_turntable_measures_wide_turns_of_an_unseen_toy(real_data):
+    views = np.load(real_data / "smallnorb" / "all_32.npz")["images"][:, 8, ::4, :, 3]
+    x, y, steps = data.labelled_sequence_pairs(views.reshape(-1, 18, 32, 32), range(-4, 5), True)
+    errors = np.abs(zoo.load("norb-turntable").estimate(x[::5], y[::5])["value"] - 20 * steps[::5])
+    assert errors.mean() < 10
+    assert np.median(errors) < 1
