@@ -73,7 +73,9 @@ class CosineAdam(keras.optimizers.Adam):
         shape = ops.minimum(progress / WARM_UP, 1.0) * (1 + ops.cos(math.pi * progress)) / 2
         # The cycles of a loop fade slowly, since nobody knows how many will follow.
         peak = ops.clip(ops.rsqrt(ops.cast(start + 1, "float32") / YOUNG_STEPS), LATER_PEAK, 1.0)
-        beyond = ops.where(length > 0, AFTER_CYCLE, 1.0)
+        # Beyond a mere trial, or with no cycle at all, the learning is still to be done.
+        trial = ops.logical_and(later < 1, end < (0 if self.steps else YOUNG_STEPS // 2))
+        beyond = ops.where(trial, 1.0, AFTER_CYCLE)
         return ops.where(done < length, shape * ops.where(later > 0, LATER_PEAK, peak), beyond)
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:

@@ -54,6 +54,11 @@ def test_each_position_of_a_map_is_a_row():
     np.testing.assert_array_equal(output, codes[ranked(codes)[:, 0]].reshape(2, 3, 4, 3))
 
 
+def test_padding_is_nobodys_neighbour_and_stays_padding():
+    codes = keras.layers.Masking()(ops.array([[[0.5], [0.0]], [[5.0], [6.0]]]))
+    assert np.ravel(CIR(1.0, k=1)(codes, training=True)).tolist() == [5, 0, 6, 5]
+
+
 def own_model(layer):
     codes = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
     model = keras.Sequential([keras.Input((1,)), codes, layer])

@@ -85,7 +85,8 @@ def test_x_and_y_of_different_kinds(tmp_path):
 
 def test_a_compiled_loss_and_metrics_compare_images_with_their_reconstructions():
     model = paper_gae(directions="both")
-    model.compile(loss="mae", metrics=["mse"])
+    model.compile(metrics=[keras.metrics.MeanAbsoluteError()])
+    model.compile(loss="mae", metrics=[keras.metrics.MeanSquaredError()])
     model.compile("sgd")  # It keeps them.
     paper = LattnerGrachten(model)
     residuals = np.array(paper.residuals(X, Y, paper.codes(X, Y)))
@@ -119,8 +120,10 @@ def test_cross_entropy_refuses_pixels_beyond_one():
     model = paper_gae()
     model.compile(loss="binary_crossentropy")
     before = weights_of(model.mapping)["kernel_0"]
+    with pytest.raises(ValueError, match=r"`x` must lie in \[0, 1\]"):
+        model.evaluate(X, Y)
     with pytest.raises(ValueError, match=r"8 pairs .* outside \[0, 1\]"):
-        model.fit(X, Y, verbose=0)
+        model.fit([(X, Y)], verbose=0)
     np.testing.assert_allclose(weights_of(model.mapping)["kernel_0"], before, atol=1e-3)
 
 

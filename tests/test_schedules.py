@@ -41,8 +41,11 @@ def test_schedules_span_the_first_fit_and_stay_once_the_model_is_trained():
 def test_in_a_loop_of_short_fits_the_ramps_wait_and_the_rate_fades_slowly():
     model = small(cir=CIR(weight=Ramp(0, 1)))
     logs(model, 2)
+    unplanned = model.train_on_batch(X, Y, return_dict=True)
+    assert [unplanned["cir_lambda"], unplanned["rate"]] == pytest.approx([2 / 999, 0.015], rel=1e-3)
+    model.plan_training(2)
     history = logs(model, 2)
-    assert history["cir_lambda"] == pytest.approx([2 / 999, 3 / 999], rel=1e-3)
+    assert history["cir_lambda"] == pytest.approx([3 / 999, 4 / 999], rel=1e-3)
     assert history["rate"] == pytest.approx(0.015 * cosine(2), rel=1e-4)
     model.clock.step.assign(3999)
     model.optimizer.iterations.assign(3999)

@@ -91,7 +91,8 @@ def test_a_model_trained_on_sequences_continues_them():
 def test_sliding_filters_take_sequences_too():
     model = keras_gae.ConvolutionalGatedAutoencoder(factors=4, mappings=2)
     views = list(ops.array(CLIPS.swapaxes(0, 1), "float32"))
-    on_pairs, on_clips = (model.compute_loss(z, training=False) for z in (views[:2], views))
+    clips = {"frames": ops.stack(views, axis=1)}
+    on_pairs, on_clips = (model.compute_loss(z, training=False) for z in (views[:2], clips))
     assert 0 < on_pairs < on_clips < 2 * on_pairs
     assert model.extrapolate(CLIPS[:, 0], CLIPS[:, 1], 3).shape == (6, 3, 5, 5)
 

@@ -85,8 +85,13 @@ class Clock(keras.Layer):
         )
 
     def progress(self, length: int | None = None) -> Tensor:
-        """From 0 at the first step to 1 at the last of `length`, or of the plan; 1 ever after."""
-        last = ops.cast(self.length if length is None else length, self.step.dtype) - 1
+        """From 0 at the first step to 1 at the last of `length`, or of the plan; 1 ever after.
+
+        Only a young model that outruns its plan goes back, as if it had planned its whole youth.
+        """
+        if length is None:
+            length = ops.where(self.step < self.length, self.length, YOUNG_STEPS)
+        last = ops.cast(length, self.step.dtype) - 1
         left = ops.cast(ops.maximum(last - self.step, 0), "float32")
         return 1 - left / ops.cast(ops.maximum(last, 1), "float32")
 
@@ -94,20 +99,19 @@ class Clock(keras.Layer):
         """A random key that belongs to this step and this use."""
         return randomness.fold(randomness.fold(self.seed, self.step), stream)
 
-    def plan(self, steps: int, resume: bool, whole: bool) -> float:
+    def plan(self, steps: int, resume: bool) -> float:
         """Lay the schedules out for `steps` more. Returns the share of them that has passed.
 
         Args:
             steps: How many are about to run.
             resume: They belong to the run that was planned before, if that has room for them.
-            whole: They are known to be all that is left, and not one turn of a loop.
         """
         step, length = int(self.step.numpy()), int(self.length.numpy())
         if resume and step + steps <= length:
             return step / length
         if step < YOUNG_STEPS:
             dwarfs_the_past = steps >= 4 * step  # A first fit, or one after a short trial.
-            length = step + steps if whole or dwarfs_the_past else max(step + steps, YOUNG_STEPS)
+            length = step + steps if dwarfs_the_past else max(step + steps, YOUNG_STEPS)
         elif step < length:  # Counted anew, so that the progress stays where it is.
             step = min(round(steps * step / (length - step)), MOST_STEPS)
             length = step + steps

@@ -19,7 +19,7 @@ class OneCall(keras.Layer):
     """
 
     def __init__(self, model: keras.Model) -> None:
-        super().__init__(name="loss")
+        super().__init__(name="loss", dtype="float32")
         self.model, self.built = model, True
 
     def call(self, *, function: Callable[[], Tensor]) -> Tensor:

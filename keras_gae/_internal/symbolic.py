@@ -15,7 +15,7 @@ class Method(keras.Layer):
     """Calls one method of a model, with tensors and with fixed `options`."""
 
     def __init__(self, model: keras.Model, method: str, options: Any, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
+        super().__init__(autocast=False, **(kwargs | {"dtype": "float32"}))
         self.model, self.method, self.options = model, method, dict(options)
         self.built = True
 

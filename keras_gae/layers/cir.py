@@ -24,7 +24,7 @@ class CIR(keras.Layer):
     about the content then decodes badly. On average, `L = (1 − λ) L_own + λ L_neighbour`.
 
     It acts on the last axis. In a map or a sequence of codes, each position is a row, and looks
-    among `pool_size` positions spread over the batch.
+    among `pool_size` positions spread over the batch. Masked positions take no part.
 
     Args:
         weight: λ, in [0, 1]: a number, or a `Ramp`. Let it start near 0, while codes mean nothing.
@@ -89,6 +89,7 @@ class CIR(keras.Layer):
         self,
         codes: Tensor,
         training: bool = False,
+        mask: Tensor | None = None,
         clock: Clock | None = None,
         pool: tuple[Tensor, Tensor] | None = None,
         weights: Tensor | None = None,
@@ -96,7 +97,7 @@ class CIR(keras.Layer):
         """Our autoencoders bring their `clock`, a `pool` to search and the pairs' `weights`.
 
         A pool is the codes of the whole batch, then perhaps others, and a name for each. Rows of
-        one name are copies, and no neighbours. Name 0 is nobody's neighbour.
+        one name are copies, and no neighbours. A row of name 0 takes no part.
         """
         if not training:
             return codes
@@ -106,7 +107,10 @@ class CIR(keras.Layer):
         rows = backends.row_numbers(own)
         if pool is None:
             everyone = backends.gather_replicas(own)
-            pool = everyone, ops.arange(ops.shape(everyone)[0], dtype="int32") + 1
+            names = ops.arange(ops.shape(everyone)[0], dtype="int32") + 1
+            if mask is not None:
+                names *= backends.gather_replicas(ops.cast(ops.reshape(mask, (-1,)), "int32"))
+            pool = everyone, names
         own_names = backends.own_rows(pool[1], own)
         if len(codes.shape) > 2:
             pool = self._spread(*pool, now.key(randomness.CANDIDATES))
@@ -144,7 +148,8 @@ class CIR(keras.Layer):
         closeness -= ops.where(names > 0, ops.sum(ops.square(keys), axis=1) / 2, FAR)
         closeness = ops.where(ops.equal(own_names[:, None], names), -FAR, closeness)
         best, nearest = ops.top_k(closeness, self.most_neighbours)
-        found = ops.sum(ops.cast(best > -FAR, "float32"), axis=1, keepdims=True)
+        usable = ops.logical_and(best > -FAR, own_names[:, None] > 0)
+        found = ops.sum(ops.cast(usable, "float32"), axis=1, keepdims=True)
         rank = ops.cast(draws[:, None] * ops.minimum(k, found), "int32")
         chosen = ops.where(found > 0, ops.take_along_axis(nearest, rank, axis=1), 0)
         return ops.where(found > 0, ops.take(pool, chosen[:, 0], axis=0), own)

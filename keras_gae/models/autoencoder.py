@@ -104,7 +104,9 @@ class Autoencoder(PairModel):
         self._alike = self.image_shape == self.y_shape
         if options.vary_partners and not (self._alike and len(self.image_shape) > 1):
             raise ValueError(f"`vary_partners` is for images of one shape. Received: {shapes=}")
-        self._networks = first, second = encoders.networks(encoder, decoder, self.image_shape)
+        self._networks = first, second = encoders.networks(
+            encoder, decoder, self.image_shape, self.dtype_policy
+        )
         self.encoder, self.decoder = first and first.layer, second and second.layer
         features = first.output_shape if first else self.image_shape
         self.factor.build([(None, *features), (None, *(features if self._alike else self.y_shape))])
@@ -321,7 +323,7 @@ class Autoencoder(PairModel):
         output = _cropped(output, normalized, self.image_shape)
         if side in self.pixel_loss.bounded:
             return output
-        if not (self._normalizes(X) and self._normalizes(Y)):
+        if not (self._alike and self.options.normalize):
             return output * self._level(side)
         if len(self.image_shape) == 1:
             return output * scale + mean
@@ -397,7 +399,7 @@ class Autoencoder(PairModel):
         """Apply a code to each image, or one code to all. `inverse=True` undoes it.
 
         The result has the shape and dtype of `x` and, if the model normalises, its range. Where x
-        and y are of different kinds, it is of the other kind, in float32.
+        and y are of different kinds, it is float32 of the other kind, and an image is normalised.
         """
         (x,) = images.as_images(self.shapes[inverse], x=x)
         result = (self._undo if inverse else self._decode)(x, self._as_codes(codes, x))

@@ -29,10 +29,12 @@ class Network:
         return ops.reshape(ops.cast(output, "float32"), (-1, *self.output_shape))
 
 
-def networks(encoder: Any, decoder: Any, shape: Shape) -> tuple[Network | None, Network | None]:
+def networks(
+    encoder: Any, decoder: Any, shape: Shape, policy: Any
+) -> tuple[Network | None, Network | None]:
     """The built encoder and decoder for images of this shape. The second undoes the first."""
     if encoder == CONV:
-        encoder, made = conv_pair(shape)
+        encoder, made = (_under(policy, network) for network in conv_pair(shape))
         decoder = made if decoder in (None, CONV) else decoder
     first = None if encoder is None else _built(encoder, shape, "encoder")
     features = shape if first is None else first.output_shape
@@ -40,7 +42,7 @@ def networks(encoder: Any, decoder: Any, shape: Shape) -> tuple[Network | None, 
         return first, None
     if decoder is None:
         linear = [layers.Flatten(), layers.Dense(math.prod(shape))]
-        decoder = keras.Sequential(linear, name="decoder")
+        decoder = _under(policy, keras.Sequential(linear, name="decoder"))
     second = _built(decoder, features, "decoder")
     if math.prod(second.output_shape) != math.prod(shape):
         raise ValueError(
@@ -48,6 +50,13 @@ def networks(encoder: Any, decoder: Any, shape: Shape) -> tuple[Network | None, 
             f"Received: a decoder that gives {second.output_shape}"
         )
     return first, dataclasses.replace(second, output_shape=shape)
+
+
+def _under(policy: Any, network: keras.Layer) -> keras.Layer:
+    """A network that we make follows the model's dtype policy, not the global one."""
+    for layer in nested_layers(network):
+        layer.dtype_policy = policy
+    return network
 
 
 def _built(layer: Any, shape: Shape, name: str) -> Network:

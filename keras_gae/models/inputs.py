@@ -89,6 +89,8 @@ def without_broken(batch: Batch, data: Any, bounded: Sequence[int]) -> tuple[Bat
 
 def _views(views: Tensor, each: Shape | None, name: str, most: int | None) -> Tensor:
     shape = tuple(views.shape)
+    if most and len(shape) > 2 and shape[1] is None:  # TensorFlow forgets a size that has varied.
+        return ops.stack([views[:, view] for view in range(most)], axis=1)
     if len(shape) < 3 or (shape[1] or 0) < 2 or each not in (None, shape[2:]):
         wanted = ", ".join(map(str, each or ["..."]))
         raise ValueError(

@@ -1,5 +1,6 @@
 """How a reconstruction is compared with its image."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -62,6 +63,15 @@ class PixelLoss:
     def bounded(self) -> tuple[int, ...]:
         """The sides that are redrawn as probabilities."""
         return self.sides if self.activation else ()
+
+    def check(self, pair: Sequence[Any]) -> None:
+        """Refuse arrays that are no targets. A stream is checked as it goes."""
+        for side in self.bounded:
+            if isinstance(z := pair[side], np.ndarray) and not -1e-3 < z.min() <= z.max() < 1.001:
+                raise ValueError(
+                    f"Under a cross-entropy, `{'xy'[side]}` must lie in [0, 1]. "
+                    f"Received: values from {z.min():g} to {z.max():g}"
+                )
 
     def activate(self, output: Tensor, side: int) -> Tensor:
         return keras.activations.get(self.activation)(output) if side in self.bounded else output

@@ -29,9 +29,9 @@ class PairModel(SavedSafely):
 
     def __init__(self, planned_until: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.clock = Clock(name="clock")
+        self.clock = Clock(name="clock", dtype="float32")
         self._planned_until = planned_until  # The last step that `plan_training` was told of.
-        self._compiled_with: dict[str, Any] = {}
+        self._given = types.SimpleNamespace(metrics={})  # Where Keras does not track them again.
 
     def train_step(self, *args: Any) -> Any:
         *state, data = args  # JAX passes its state first.
@@ -81,36 +81,36 @@ class PairModel(SavedSafely):
         """Say how many steps are about to run, in a loop of your own or in several `fit` calls.
 
         What is left of the schedules is spread over them: all, for a fresh model. One that has
-        finished keeps its final values, and gets a gentler learning rate.
+        finished them, in 1,000 steps or more, keeps its final values and gets a gentler rate.
 
         Args:
             steps: How many.
             resume: They belong to an interrupted run, which is to go on as it was planned.
         """
-        self._plan(steps, resume and bool(self.clock.step.numpy()), whole=True)
+        self._plan(steps, resume and bool(self.clock.step.numpy()))
         self._planned_until = int(self.clock.step.numpy()) + steps
 
     def plan_fit(self, steps: int | None, resume: bool) -> None:
         """Plan the steps of one `fit`, unless they are part of a stated plan."""
         done = int(self.clock.step.numpy())
         if steps:
-            self._plan(steps, (resume and done > 0) or done + steps <= self._planned_until, False)
+            self._plan(steps, (resume and done > 0) or done + steps <= self._planned_until)
         elif not (done or self._planned_until):
             raise ValueError(
                 "The schedules are spread over the first `fit`, but the length of this input is "
                 "unknown. Pass `steps_per_epoch`."
             )
 
-    def _plan(self, steps: int, resume: bool, whole: bool) -> None:
-        progress = self.clock.plan(steps, resume, whole)
+    def _plan(self, steps: int, resume: bool) -> None:
+        progress = self.clock.plan(steps, resume)
         if isinstance(optimizer := self._inner_optimizer(), CosineAdam):
             optimizer.plan(steps, resume, trained=progress > 0.5)
 
     def compile(self, optimizer: Any = None, loss: Any = None, **kwargs: Any) -> None:
         """As `keras.Model.compile`. XLA is on unless turned off.
 
-        `loss` and `metrics` compare each image with its reconstruction. What is not given stays
-        as it was: at first the recipe's optimizer, the squared error, and no metrics.
+        `loss` and `metrics` compare each image with its reconstruction. They and the optimizer
+        stay as they were unless given: at first the squared error, none, and the recipe's.
         """
         if kwargs.get("loss_weights") is not None:
             raise ValueError("A gated autoencoder has one loss, so it takes no `loss_weights`.")
@@ -122,9 +122,9 @@ class PairModel(SavedSafely):
         if loss is not None:
             self.pixel_loss.use(loss)
         given = {name: kwargs.pop(name, None) for name in ("metrics", "weighted_metrics")}
-        self._compiled_with |= {name: value for name, value in given.items() if value is not None}
-        super().compile(optimizer, **self._compiled_with, **kwargs)
-        if self._compiled_with:  # Keras would build them on the codes.
+        self._given.metrics |= {name: value for name, value in given.items() if value is not None}
+        super().compile(optimizer, **self._given.metrics, **kwargs)
+        if self._given.metrics:  # Keras would build them on the codes.
             blank = ops.zeros((1, *(size or 1 for size in self.shapes[1])))
             self.compute_metrics(None, blank, blank)
             self.reset_metrics()
@@ -157,6 +157,7 @@ class PairModel(SavedSafely):
         count = options.get("steps_per_epoch") or inputs.batch_count(x)
         fed = inputs.prepare(self.shapes, x, y, options.get("sample_weight"), bool(count))
         options["x"], options["y"], options["sample_weight"] = fed
+        self.pixel_loss.check(fed[:2])
         if isinstance(options["x"], types.GeneratorType):
             options["steps_per_epoch"] = count
         if options.get("validation_data") is not None:
@@ -178,6 +179,7 @@ class PairModel(SavedSafely):
             return super().evaluate(**options)
         fed = inputs.prepare(self.shapes, x, y, options.get("sample_weight"))
         options["x"], options["y"], options["sample_weight"] = fed
+        self.pixel_loss.check(fed[:2])
         with self._executing(1):
             return super().evaluate(**options)
 
@@ -195,7 +197,7 @@ class PairModel(SavedSafely):
             return logs
         return (
             [logs[name] for name in self.get_metrics_result()]
-            if self._compiled_with
+            if self._given.metrics
             else logs["loss"]
         )
 
