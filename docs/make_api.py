@@ -27,6 +27,7 @@ MODULES = (
 )
 # Keras and the training step call these; users do not.
 INTERNAL = {
+    "apply_code",
     "at",
     "build",
     "call",
@@ -36,6 +37,10 @@ INTERNAL = {
     "normalize",
     "plan",
     "plan_fit",
+    "read",
+    "redraw",
+    "relate",
+    "respond",
     "scheduled",
     "symmetric_error",
 }

@@ -44,7 +44,7 @@ class SpectralReadout(Fitted):
     def components(self, autoencoder: Any, images: Tensor) -> Tensor:
         if hasattr(self, "mixing"):
             return ops.matmul(autoencoder.project(images), self.mixing)
-        pixels = ops.reshape(autoencoder.normalize(images)[0], (-1, self.filters.shape[0]))
+        pixels = ops.reshape(autoencoder.normalize(images), (-1, self.filters.shape[0]))
         return ops.matmul(pixels, self.filters)
 
     def weigh(self, a: Tensor, b: Tensor) -> Tensor:

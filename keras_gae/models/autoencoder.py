@@ -1,8 +1,7 @@
-"""The gated autoencoder: its parts, its equations and its loss."""
+"""The gated autoencoder: its parts and its equations."""
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -18,15 +17,13 @@ from keras_gae._internal.steps import OneCall
 from keras_gae._internal.symbolic import as_one_layer
 from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import GatedFactor, Mapping
-from keras_gae.models import directions, encoders, inputs, partners
-from keras_gae.models.gain import Gain
-from keras_gae.models.inputs import Batch
+from keras_gae.models import encoders, inputs, objective
+from keras_gae.models.contrast import Contrast, Gain
+from keras_gae.models.inputs import Batch, X, Y
 from keras_gae.models.losses import PixelLoss
 from keras_gae.models.options import Options
 from keras_gae.models.recent import RecentPairs
 from keras_gae.models.training import PairModel
-
-X, Y = 0, 1  # The sides of a pair, and their banks of filters.
 
 
 class Autoencoder(PairModel):
@@ -114,6 +111,7 @@ class Autoencoder(PairModel):
         undoes_raw = self.factor.tied and not options.normalize and options.directions != "forward"
         self.gain = Gain(name="gain") if undoes_raw else None
         self.pixel_loss = PixelLoss(self.shapes, options, second, output_activation)
+        self.contrast = Contrast(self.shapes, options.normalize, self.gain, self.pixel_loss)
         self.built = True
 
     # The equations.
@@ -121,9 +119,9 @@ class Autoencoder(PairModel):
     def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
         x, y, *_ = inputs  # Later frames are for the loss alone.
         images.check_counts(x=x, y=y)
-        views = [self.normalize(x, X)[0], self.normalize(y, Y)[0]]
-        fx, fy = self._factors(views, whole=(False, False), training=training)
-        return ops.cast(self.mapping(self.product([fx, fy]), training=training), "float32")
+        views = [self.normalize(x, X), self.normalize(y, Y)]
+        factors = self.respond(views, whole=(False, False), training=training)
+        return ops.cast(self.mapping(self.relate(*factors), training=training), "float32")
 
     def compute_loss(
         self,
@@ -135,88 +133,18 @@ class Autoencoder(PairModel):
     ) -> Tensor:
         """The loss of a batch. Outside training there is no masking, no partner and no CIR."""
         batch = x if isinstance(x, Batch) else inputs.unpack((x, y, sample_weight), self.shapes)
-        return OneCall(self)(function=lambda: self._batch_loss(batch, training))
+        return OneCall(self)(function=lambda: objective.loss(self, batch, training))
 
-    def _batch_loss(self, batch: Batch, training: bool) -> Tensor:
-        grouped = training and batch.groups is not None
-        if grouped and self.options.vary_partners and not batch.warped:
-            share = as_ramp(self.options.vary_partners)(self.clock.progress())
-            batch = partners.varied(batch, share, self.clock.key(randomness.VARY))
-        plan = directions.plan(self, batch, training)
-        if training and self.gain is not None:
-            self.gain.observe(batch.views[:2], batch.weights)
-        pair = plan.turn([self._shaped(view, side) for side, view in enumerate(batch.views[:2])])
-        views = [self._standardized(view, side)[0] for side, view in enumerate(pair)]
-        targets = [self._target(view, side) for side, view in enumerate(pair)]
+    @property
+    def overrides_call(self) -> bool:
+        return type(self).call is not Autoencoder.call
 
-        factors = self._factors(views, plan.sources, training)
-        products = plan.orient(self.product([self._read(f) for f in factors]))
-        codes, pool = self._codes(products, batch, training)
+    def normalize(self, x: Tensor, side: int = X) -> Tensor:
+        """Float images of the model's own shape and contrast."""
+        return self.contrast.standardized(self.contrast.levelled(x, side), side)[0]
 
-        def errors_with(codes: Tensor) -> Tensor:
-            gates = plan.orient(self.mapping(codes, reverse=True, training=training))
-            return sum(
-                self._errors(self._redraw(f, g, side, training), target, weights, side)
-                for side, f, g, target, weights in plan.ways(factors, gates, targets, batch.weights)
-            )
-
-        own = others = codes
-        if training and self.cir is not None:
-            others = self.cir(
-                codes, training=True, clock=self.clock, pool=pool, weights=batch.weights
-            )
-        errors = self._penalties(codes, products, batch) + self._sequence_errors(codes, batch)
-        if grouped:
-            rows = partners.partner_rows(batch)
-            errors += self._partner_errors(codes, factors, rows, batch, plan)
-            own, others = (partners.of_partners(z, rows) for z in (own, others))
-        if training and self.cir is not None and self.cir.exact:
-            weight, _ = self.cir.at(self.clock)
-            errors += (1 - weight) * errors_with(own) + weight * errors_with(others)
-        else:
-            errors += errors_with(others)
-
-        pairs = ops.sum(backends.gather_replicas(ops.ones_like(batch.weights)))
-        added = sum(ops.cast(loss, "float32") for loss in self.losses)
-        return errors / pairs + added / backends.replica_count()
-
-    def normalize(self, x: Tensor, side: int = X) -> tuple[Tensor, Tensor, Tensor]:
-        """Float images of the model's own shape and contrast, with the mean and scale taken off."""
-        return self._standardized(self._shaped(x, side), side)
-
-    def _standardized(self, x: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
-        return images.standardize(x) if self._normalizes(side) else (x, 0.0, 1.0)
-
-    def _level(self, side: int) -> Tensor:
-        has_gain = side == Y and self.gain is not None and not self.pixel_loss.bounded
-        return self.gain.value() if has_gain else 1.0
-
-    def _shaped(self, x: Tensor, side: int) -> Tensor:
-        shape = self.shapes[side]
-        images.check_shape(x.shape, shape, "images")
-        sizes = (size or ops.shape(x)[axis] for axis, size in enumerate(shape, 1))
-        return ops.reshape(ops.cast(x, "float32"), (-1, *sizes)) / self._level(side)
-
-    def _normalizes(self, side: int) -> bool:
-        # Beside another kind of data, a vector's level is not a contrast but what is to be learnt.
-        return self.options.normalize and (self._alike or len(self.shapes[side]) > 1)
-
-    def _target(self, x: Tensor, side: int) -> Tensor:
-        return x if side in self.pixel_loss.bounded else self._standardized(x, side)[0]
-
-    def _mask(self, x: Tensor, side: int) -> Tensor:
-        if self.options.masking == 0:
-            return x
-        share, key = self.scheduled()["masking"], self.clock.key(randomness.MASK_X + side)
-        kept = randomness.uniform(key, backends.row_numbers(x), ops.shape(x)[1:]) >= share
-        return ops.where(kept, x * (1 / (1 - share)) if self.options.rescale_masked else x, 0.0)
-
-    def _features(self, x: Tensor, side: int, training: bool = False) -> Tensor:
-        encoder = self._networks[0] if self._alike or side == X else None
-        return x if encoder is None else encoder(x, training)
-
-    def _factors(self, views: list[Tensor], whole: Sequence[bool], training: bool) -> list[Tensor]:
-        """Those of x and of y: all, where `whole`, and else those that the code is read from."""
+    def respond(self, views: list[Tensor], whole: Sequence[bool], training: bool) -> list[Tensor]:
+        """The factors of x and of y: all, where `whole`, and else those that make the code."""
         if training:
             views = [self._mask(view, side) for side, view in enumerate(views)]
         if self._alike and self.encoder is not None:  # In one call, as its statistics assume.
@@ -229,109 +157,45 @@ class Autoencoder(PairModel):
             for side, view in enumerate(views)
         ]
 
-    def _read(self, factors: Tensor) -> Tensor:
+    def _mask(self, x: Tensor, side: int) -> Tensor:
+        if self.options.masking == 0:
+            return x
+        share, key = self.scheduled()["masking"], self.clock.key(randomness.MASK_X + side)
+        kept = randomness.uniform(key, backends.row_numbers(x), ops.shape(x)[1:]) >= share
+        return ops.where(kept, x * (1 / (1 - share)) if self.options.rescale_masked else x, 0.0)
+
+    def _features(self, x: Tensor, side: int, training: bool = False) -> Tensor:
+        encoder = self._networks[0] if self._alike or side == X else None
+        return x if encoder is None else encoder(x, training)
+
+    def read(self, factors: Tensor) -> Tensor:
+        """Those of the factors that make the code."""
         few = self.code_factors < self.factors
         return algebra.leading(factors, self.code_factors // 2) if few else factors
 
-    def _codes(self, products: Tensor, batch: Batch, training: bool) -> tuple[Tensor, Any]:
-        """The pairs' codes and, for CIR, those among which it searches, with their names."""
-        overridden = type(self).call is not Autoencoder.call  # Then that says what a code is.
-        if not (training and self.cir is not None):
-            if overridden:
-                return self(batch.views[:2], training=training), None
-            return self.mapping(products, training=training), None
-        *leading, width = ops.shape(products)  # Several leading axes, where the filters slide.
-        places = ops.cast(ops.arange(math.prod(leading[1:])), "float32")
-        names = batch.names[:, None] + ops.sign(batch.names)[:, None] * places
-        names = backends.gather_replicas(ops.reshape(names, (-1,)))
-        if overridden:
-            codes = self(batch.views[:2], training=True)
-            return codes, (backends.gather_replicas(ops.reshape(codes, (-1, self.mappings))), names)
-        rows = ops.reshape(products, (-1, width))
-        everyone, names = self.recent(backends.gather_replicas(rows), names)
-        pool = self.mapping(everyone, training=True)
-        return ops.reshape(backends.own_rows(pool, rows), (*leading, self.mappings)), (pool, names)
+    def relate(self, fx: Tensor, fy: Tensor) -> Tensor:
+        """The products from which the mapping reads the code."""
+        return self.product([self.read(fx), self.read(fy)])
 
-    def _redraw(self, factors: Tensor, gates: Tensor, side: int, training: bool = False) -> Tensor:
-        """The image of `side`, from the factors of the other."""
-        gated = self.product([factors, gates], reverse=True, inverse=side == X)
-        features = self.factor(gated, reverse=True, bank=side, training=training)
-        decoder = self._networks[1] if self._alike or side == X else None
-        return ops.cast(features, "float32") if decoder is None else decoder(features, training)
-
-    def _errors(self, output: Tensor, target: Tensor, weights: Tensor, side: int) -> Tensor:
-        output = _cropped(output, target, self.image_shape)
-        if side in self.pixel_loss.sides:
-            self.compute_metrics(None, target, self.pixel_loss.predicted(output, side), weights)
-        return ops.sum(weights * self.pixel_loss(target, output, side))
-
-    def _partner_errors(
-        self,
-        codes: Tensor,
-        factors: list[Tensor],
-        rows: Tensor,
-        batch: Batch,
-        plan: directions.Plan,
+    def redraw(
+        self, factors: Tensor, gates: Tensor, side: int, like: Tensor, training: bool = False
     ) -> Tensor:
-        """Pull partners' codes together, push rivals' away, and find y by the partner's gates."""
-        options, read = self.options, [self._read(f) for f in factors]
-        errors = options.partner_pull * partners.disagreement(codes, rows)
-        if options.partner_push and batch.warped:
-            errors += options.partner_push * partners.confusion_with_others(codes, rows, batch)
-        elif options.partner_push:
-            fx, fy = plan.turn(read)
-            products = self.product([fx, partners.of_partners(fy, rows)])
-            crossed = self.mapping(products, training=True)
-            errors += options.partner_push * partners.confusion_with_crossed(codes, crossed, rows)
-        if options.partner_match:
-            gates = self.mapping(partners.of_partners(codes, rows), reverse=True, training=True)
-            gated = self._read(self.product([factors[X], plan.orient(gates)], reverse=True))
-            errors += options.partner_match * partners.mismatch(gated, read[X], read[Y], batch)
-        has_partner = ops.not_equal(rows, backends.row_numbers(rows))
-        return ops.sum(ops.where(has_partner, batch.weights * errors, 0.0))
+        """The image of `side` from the factors of the other. A frame gets the size of `like`."""
+        gated = self.product([factors, gates], reverse=True, inverse=side == X)
+        image = self.factor(gated, reverse=True, bank=side, training=training)
+        if (decoder := self._networks[1]) and (self._alike or side == X):
+            return decoder(image, training)
+        if None in self.image_shape:  # Sliding filters draw whole cells.
+            image = image[:, : ops.shape(like)[1], : ops.shape(like)[2]]
+        return ops.cast(image, "float32")
 
-    def _penalties(self, codes: Tensor, products: Tensor, batch: Batch) -> Tensor:
-        return sum(
-            keras.regularizers.get(regularizer)(
-                ops.cast(values, "float32") * images.per_row(ops.sign(batch.weights), values)
-            )
-            for regularizer, values in [
-                (self.options.code_regularizer, codes),
-                (self.options.factor_regularizer, products),
-            ]
-            if regularizer is not None
-        )
-
-    def _sequence_errors(self, codes: Tensor, batch: Batch) -> Tensor:
-        """The mean error of extrapolating the frames after y.
-
-        With the pair's own code: another's is a little off, which would add up and teach blurring.
-        """
-        frame, *later = (self._target(self._shaped(view, Y), Y) for view in batch.views[1:])
-        errors = 0.0
-        for target in later:
-            output = self._apply(frame, codes, Y)
-            errors += ops.sum(batch.weights * self.pixel_loss(target, output, Y)) / len(later)
-            frame = self.pixel_loss.activate(output, Y)
-        return errors
-
-    def _apply(self, x: Tensor, codes: Tensor, side: int) -> Tensor:
+    def apply_code(self, x: Tensor, codes: Tensor, side: int) -> Tensor:
         """The image of `side` from that of the other, in its contrast, before any activation."""
-        normalized, mean, scale = self.normalize(x, 1 - side)
-        factors = self.factor(self._features(normalized, 1 - side), bank=1 - side)
-        output = self._redraw(factors, self.mapping(codes, reverse=True), side)
-        output = _cropped(output, normalized, self.image_shape)
-        if side in self.pixel_loss.bounded:
-            return output
-        if not (self._alike and self.options.normalize):
-            return output * self._level(side)
-        if len(self.image_shape) == 1:
-            return output * scale + mean
-        x, axes = ops.cast(x, "float32"), images.pixel_axes(x)
-        mean, scale, low, high = (
-            images.per_row(z, output) for z in (mean, scale, ops.min(x, axes), ops.max(x, axes))
-        )
-        return ops.minimum(ops.maximum(output * scale + mean, low), high)
+        source = 1 - side
+        view, mean, scale = self.contrast.standardized(self.contrast.levelled(x, source), source)
+        factors = self.factor(self._features(view, source), bank=source)
+        output = self.redraw(factors, self.mapping(codes, reverse=True), side, like=view)
+        return self.contrast.restored(output, side, x, mean, scale)
 
     def scheduled(self) -> dict[str, Tensor]:
         values = {"masking": as_ramp(self.options.masking)(self.clock.progress())}
@@ -352,23 +216,23 @@ class Autoencoder(PairModel):
 
         Bank 0 reads the first image of a pair, and bank 1 the second.
         """
-        factors = self.factor(self._features(self.normalize(x, bank)[0], bank), bank=bank)
+        factors = self.factor(self._features(self.normalize(x, bank), bank), bank=bank)
         return self._in_halves(ops.cast(factors, "float32"))
 
     @as_one_layer
     def decode(self, x: Tensor, codes: Tensor, inverse: bool = False) -> Tensor:
         """`transform` on tensors, in float32."""
         side = X if inverse else Y
-        return self.pixel_loss.activate(self._apply(x, ops.cast(codes, "float32"), side), side)
+        return self.pixel_loss.activate(self.apply_code(x, ops.cast(codes, "float32"), side), side)
 
     def symmetric_error(self, x: Tensor, y: Tensor, codes: Tensor) -> Tensor:
         """`reconstruction_error` on tensors."""
-        views = [self.normalize(x, X)[0], self.normalize(y, Y)[0]]
-        fx, fy = self._factors(views, whole=(True, True), training=False)
+        views = [self.normalize(x, X), self.normalize(y, Y)]
+        fx, fy = self.respond(views, whole=(True, True), training=False)
         gates, errors = self.mapping(codes, reverse=True), 0.0
         for side, factors, view in [(Y, fx, y), (X, fy, x)]:
-            target = self._target(self._shaped(view, side), side)
-            output = _cropped(self._redraw(factors, gates, side), target, self.image_shape)
+            target = self.contrast.target(self.contrast.levelled(view, side), side)
+            output = self.redraw(factors, gates, side, like=target)
             residual = self.pixel_loss.activate(output, side) - target
             errors += ops.mean(ops.square(residual), images.pixel_axes(target))
         return errors
@@ -483,8 +347,3 @@ def as_shape(shape: Any, name: str) -> images.Shape:
     for size in shape:
         check_positive(**{name: size})
     return tuple(int(size) for size in shape)
-
-
-def _cropped(output: Tensor, like: Tensor, shape: images.Shape) -> Tensor:
-    """Sliding filters draw whole cells, which may reach beyond a frame."""
-    return output[:, : ops.shape(like)[1], : ops.shape(like)[2]] if None in shape else output

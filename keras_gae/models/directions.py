@@ -8,7 +8,17 @@ from keras import ops
 from keras_gae._internal import algebra, backends
 from keras_gae._internal.images import per_row
 from keras_gae._internal.tensors import Tensor
-from keras_gae.models.inputs import Batch
+from keras_gae.models.inputs import Batch, X, Y
+
+
+class Way(NamedTuple):
+    """The rows of a batch whose image of one side is redrawn."""
+
+    side: int
+    factors: Tensor  # Of the other side.
+    gates: Tensor
+    targets: Tensor
+    weights: Tensor
 
 
 class Plan(NamedTuple):
@@ -35,14 +45,13 @@ class Plan(NamedTuple):
 
     def ways(
         self, factors: list[Tensor], gates: Tensor, targets: list[Tensor], weights: Tensor
-    ) -> Iterator[tuple[Any, ...]]:
-        """The side to redraw, with the factors, gates, targets and weights of its rows."""
+    ) -> Iterator[Way]:
         share = 1 if self.turned is None and self.odd is None else 2
-        for source in (side for side in (0, 1) if self.sources[side]):
+        for source in (side for side in (X, Y) if self.sources[side]):
             parts = [factors[source], gates, targets[1 - source], share * weights]
             if self.odd is not None:
                 parts = [_every_other(z, ops.not_equal(self.odd, source)) for z in parts]
-            yield 1 - source, *parts
+            yield Way(1 - source, *parts)
 
 
 def plan(model: Any, batch: Batch, training: bool) -> Plan:

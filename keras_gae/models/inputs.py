@@ -15,7 +15,8 @@ from keras_gae._internal.images import Shape, as_array, check_counts, check_shap
 from keras_gae._internal.rendering import render
 from keras_gae._internal.tensors import Tensor
 
-Shapes = tuple[Shape, Shape]  # Of x and of y.
+X, Y = 0, 1  # The sides of a pair, and their banks of filters.
+Shapes = tuple[Shape, Shape]  # Of each side.
 FORMS = (
     "Pass pairs as `x, y`, as `[x, y]`, or as batches of `(x, y)`, `(x, y, sample_weight)`, "
     '`{"x": ..., "y": ..., "group": ...}` or `{"image": ..., "warps": ...}`; '

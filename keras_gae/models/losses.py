@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_gae._internal import images
 from keras_gae._internal.tensors import Tensor
-from keras_gae.models.inputs import Shapes
+from keras_gae.models.inputs import Shapes, X, Y
 from keras_gae.models.options import Options
 
 # Keras's losses on probabilities, by their names, with the activation that makes probabilities.
@@ -22,7 +22,7 @@ CROSS_ENTROPIES = {
 
 
 class PixelLoss:
-    """The squared error, or the loss that `compile` was given. A side is 0 for x and 1 for y.
+    """The squared error, or the loss that `compile` was given.
 
     Where x and y are of different kinds, a compiled loss is y's alone.
 
@@ -35,7 +35,7 @@ class PixelLoss:
         self, shapes: Shapes, options: Options, decoder: Any, activation: str | None
     ) -> None:
         self.shapes, self.decoder, self.activation = shapes, decoder, activation
-        self.sides = (0, 1) if shapes[0] == shapes[1] else (1,)
+        self.sides = (X, Y) if shapes[X] == shapes[Y] else (Y,)
         self.reduce = ops.mean if options.pixel_reduction == "mean" else ops.sum
         self.mask = None if options.loss_mask is None else _as_mask(options.loss_mask, shapes[0])
         self.compiled: Any = None
@@ -46,9 +46,8 @@ class PixelLoss:
         self.compiled = loss
         self.function = function.call if isinstance(function, keras.Loss) else function
         self.from_logits = getattr(function, "from_logits", False)
-        self.activation = CROSS_ENTROPIES.get(
-            getattr(getattr(function, "fn", function), "__name__", "")
-        )
+        plain = getattr(function, "fn", function)  # A `keras.Loss` may wrap a function.
+        self.activation = CROSS_ENTROPIES.get(getattr(plain, "__name__", ""))
         if self.activation and not self.from_logits and self._decoder_gives_probabilities():
             self.activation = "linear"
 
@@ -82,10 +81,8 @@ class PixelLoss:
 
     def __call__(self, target: Tensor, output: Tensor, side: int) -> Tensor:
         """Each row's error."""
-        predicted, mask = (
-            self.predicted(output, side),
-            self.mask if 0 in self.sides or not side else None,
-        )
+        predicted = self.predicted(output, side)
+        mask = self.mask if self.shapes[side] == self.shapes[X] else None
         if self.compiled is None or side not in self.sides:
             errors = ops.square(predicted - target)
         elif mask is not None:  # A Keras loss averages over the last axis.

@@ -1,15 +1,38 @@
 """Partners: pairs that are known to share a transformation."""
 
+from typing import Any
+
 from keras import ops
 
 from keras_gae._internal import backends, images, randomness
 from keras_gae._internal.rendering import render
 from keras_gae._internal.tensors import Tensor
-from keras_gae.models.inputs import Batch
+from keras_gae.models.directions import Plan
+from keras_gae.models.inputs import Batch, X, Y
 
 CODE_TEMPERATURE, FACTOR_TEMPERATURE = 0.2, 0.1  # Of the two choices among rivals.
 MOST_SHIFT = 1 / 16  # Of a side.
 NEVER = -1e9  # The score of what is no rival.
+
+
+def errors(
+    model: Any, batch: Batch, plan: Plan, factors: list[Tensor], codes: Tensor, rows: Tensor
+) -> Tensor:
+    """Pull partners' codes together, push rivals' away, and find y by the partner's gates."""
+    options, read = model.options, [model.read(f) for f in factors]
+    errors = options.partner_pull * _distance(codes, of_partners(codes, rows))
+    if options.partner_push and batch.warped:
+        errors += options.partner_push * confusion_with_others(codes, rows, batch)
+    elif options.partner_push:
+        fx, fy = plan.turn(read)
+        crossed = model.mapping(model.relate(fx, of_partners(fy, rows)), training=True)
+        errors += options.partner_push * confusion_with_crossed(codes, crossed, rows)
+    if options.partner_match:
+        gates = model.mapping(of_partners(codes, rows), reverse=True, training=True)
+        gated = model.read(model.product([factors[X], plan.orient(gates)], reverse=True))
+        errors += options.partner_match * mismatch(gated, read[X], read[Y], batch)
+    has_partner = ops.not_equal(rows, backends.row_numbers(rows))
+    return ops.sum(ops.where(has_partner, batch.weights * errors, 0.0))
 
 
 def partner_rows(batch: Batch) -> Tensor:
@@ -24,11 +47,6 @@ def partner_rows(batch: Batch) -> Tensor:
 
 def of_partners(codes: Tensor, rows: Tensor) -> Tensor:
     return ops.take(backends.gather_replicas(codes), rows, axis=0)
-
-
-def disagreement(codes: Tensor, rows: Tensor) -> Tensor:
-    """For each pair, the squared distance from its code to its partner's."""
-    return _distance(codes, of_partners(codes, rows))
 
 
 def confusion_with_crossed(codes: Tensor, crossed: Tensor, rows: Tensor) -> Tensor:

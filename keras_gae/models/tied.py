@@ -95,10 +95,8 @@ class TiedGatedAutoencoder(Autoencoder):
             )
         if "y_shape" in options:
             raise ValueError("Tied filters read x and y alike: `GatedAutoencoder` takes `y_shape`.")
-        (shape, bank), (recipe, others) = (
-            self._filters(image_shape, factors),
-            (self.conv_recipe if conv else self.recipe).split(options),
-        )
+        shape, bank = self._filters(image_shape, factors)
+        recipe, others = (self.conv_recipe if conv else self.recipe).split(options)
         product = functools.partial(ComplexCross, damping)
         super().__init__(
             (shape, shape),
@@ -111,11 +109,8 @@ class TiedGatedAutoencoder(Autoencoder):
             decoder,
             **others,
         )
-        self.compile(
-            CosineAdam(
-                0.015 if encoder is None else 0.004, shrink=0.05, beta_2=0.99, global_clipnorm=1.0
-            )
-        )
+        rate = 0.015 if encoder is None else 0.004
+        self.compile(CosineAdam(rate, shrink=0.05, beta_2=0.99, global_clipnorm=1.0))
 
     @classmethod
     def droniou_sigaud(
