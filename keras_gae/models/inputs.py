@@ -40,8 +40,9 @@ def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
     keyed = first if isinstance(first, dict) and y is None else {}
     if warped := {"image", "warps"} <= set(keyed):
         check_shape(keyed["image"].shape, shapes[0], "image")
-        given = [keyed["image"], _views(keyed["warps"], (2, 3), "warps", most_views)]
-        views = render(*given)
+        warps = _views(keyed["warps"], (2, 3), "warps", most_views)
+        views = render(keyed["image"], warps)
+        given = [keyed["image"][:, ::4, ::4], warps]  # Enough to tell one pair from another.
     elif "frames" in keyed:
         given = views = _unstack(_views(keyed["frames"], None, "frames", most_views))
     elif {"x", "y"} <= set(keyed):
