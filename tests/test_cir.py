@@ -26,7 +26,7 @@ def drawn(layer, codes):
     return distances.argmin(axis=1)
 
 
-@given(st.integers(0, 2**31 - 1), st.integers(1, 5), st.sampled_from([2, 4, 20]))
+@given(st.integers(0, 2**31 - 1), st.sampled_from([1, 3, 9]), st.sampled_from([2, 70]))
 def test_a_neighbour_is_one_of_the_k_nearest_others(seed, k, count):
     codes = np.random.default_rng(seed).normal(size=(count, 3)) + 100
     chosen = drawn(CIR(1.0, k, seed=seed), codes)

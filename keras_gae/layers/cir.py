@@ -12,6 +12,7 @@ from keras_gae._internal.tensors import Tensor
 RISING_WEIGHT = Ramp(0.0, 0.9, start=0.2, end=0.7)
 NARROWING_K = Ramp(2, 1, start=0.2, end=0.7)
 FAR = float("inf")
+BLOCK = 16
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -140,14 +141,16 @@ class CIR(keras.Layer):
         """For each of `own`, one of its k nearest in the pool; itself, if there is none."""
         queries, keys = (ops.stop_gradient(ops.cast(z, "float32")) for z in (own, pool))
         middle = ops.mean(keys, axis=0)  # Small numbers lose less in the product.
-        # Nameless rows are added, since `top_k` needs a fixed k of them even in a tiny batch.
-        keys = ops.pad(keys - middle, [(0, self.most_neighbours), (0, 0)])
-        names = ops.pad(names, [(0, self.most_neighbours)])
+        # Nameless rows fill the pool up to whole blocks, and to k of those even in a tiny batch.
+        count, most = ops.shape(keys)[0], self.most_neighbours
+        block = BLOCK if most <= BLOCK // 2 else 1
+        missing = -backends.minimum(-count // block, -most) * block - count
+        keys, names = ops.pad(keys - middle, [(0, missing), (0, 0)]), ops.pad(names, [(0, missing)])
         # Minus half the squared distance, but for a constant in each row.
         closeness = ops.matmul(queries - middle, ops.transpose(keys))
         closeness -= ops.where(names > 0, ops.sum(ops.square(keys), axis=1) / 2, FAR)
         closeness = ops.where(ops.equal(own_names[:, None], names), -FAR, closeness)
-        best, nearest = ops.top_k(closeness, self.most_neighbours)
+        best, nearest = _top_k_by_blocks(closeness, most, block)
         usable = ops.logical_and(best > -FAR, own_names[:, None] > 0)
         found = ops.sum(ops.cast(usable, "float32"), axis=1, keepdims=True)
         rank = ops.cast(draws[:, None] * ops.minimum(k, found), "int32")
@@ -174,3 +177,13 @@ class CIR(keras.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "CIR":
         return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def _top_k_by_blocks(scores: Tensor, k: int, block: int) -> tuple[Tensor, Tensor]:
+    """`ops.top_k`, slow on a CPU, in two short rounds: the k best lie in the k best blocks."""
+    count, width = ops.shape(scores)
+    blocks = ops.reshape(scores, (count, block, width // block))
+    _, best = ops.top_k(ops.max(blocks, axis=1), k)
+    finalists = ops.take_along_axis(blocks, best[:, None], axis=2)
+    values, places = ops.top_k(ops.reshape(finalists, (count, block * k)), k)
+    return values, places // k * (width // block) + ops.take_along_axis(best, places % k, axis=1)
