@@ -1,12 +1,13 @@
 """Speed and memory of `fit`: `python benchmarks/training.py [PART ...]`.
 
-The parts are defaults, speed and race; without one, all run.
+The parts are defaults, speed and race; without one, all run. `speed` also forces float32 products,
+which is how a CPU without bfloat16 instructions trains.
 """
 
 import sys
 import time
-import timeit
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
@@ -14,6 +15,7 @@ from baselines.plain_keras_gae import PlainGAE, pairs_per_second
 from common import alone, mnist, peak_megabytes, table
 
 from keras_gae import GatedAutoencoder, TiedGatedAutoencoder, data, evaluation, transforms
+from keras_gae._internal import precision
 
 R1 = transforms.Rotation(values=range(-180, 180))
 MODELS = {"tied": TiedGatedAutoencoder, "pooled": GatedAutoencoder}
@@ -46,35 +48,26 @@ def epoch_seconds(model: Any, *inputs: Any, **options: Any) -> list[float]:
     return list(np.diff(marks)[::2])
 
 
-def product_rate(pixels: int, factors: int, batch: int) -> float:
-    """Pairs a second if a step were only its six large products, at their best float32 rate."""
-    import tensorflow as tf
-
-    a, b = tf.ones((6 * batch, pixels)), tf.ones((pixels, factors))
-    product = tf.function(tf.matmul, jit_compile=True)
-    return batch / min(timeit.repeat(lambda: product(a, b), number=1, repeat=10))
-
-
 def speed() -> None:
     """Pairs a second, making them included. They take turns, and each one's best counts."""
-    rows = []
+    rows, runs = [], [(name, forced) for forced in (False, True) for name in MODELS]
     for side, factors, batch in SIZES:
         count = 50_000 if side < 64 else 12_500
         images = mnist() if side == 28 else data.load("dots", size=side, count=count)
         pairs = data.transformed_pairs(images, transforms.Rotation(), batch)
-        models = {name: make((side, side), factors) for name, make in MODELS.items()}
-        rates: dict[str, list[float]] = {name: [] for name in ["baseline", *models]}
+        models = {run: MODELS[run[0]]((side, side), factors) for run in runs}
+        rates: dict[Any, list[float]] = {run: [] for run in ["baseline", *runs]}
         for _ in range(3 if side < 64 else 2):
             rates["baseline"].append(pairs_per_second(side**2, factors, 64, batch, cir=True))
-            for name, model in models.items():
-                rates[name].append(len(images) / epoch_seconds(model, pairs, epochs=2)[1])
+            for run, model in models.items():
+                pays = precision.bfloat16_pays() and not run[1]
+                with mock.patch.object(precision, "bfloat16_pays", return_value=pays):
+                    rates[run].append(len(images) / epoch_seconds(model, pairs, epochs=2)[1])
         baseline, *ours = (max(rate) for rate in rates.values())
-        share = ours[0] / product_rate(side**2, factors, batch)
         cells = [f"{rate:,.0f} ({rate / baseline:.1f}×)" for rate in ours]
-        rows.append(
-            [f"{side**2} / {factors} / {batch}", f"{baseline:,.0f}", *cells, f"{share:.0%}"]
-        )
-    table(["Pixels / factors / batch", "Baseline", "Tied", "Pooled", "Tied, of the bound"], rows)
+        rows.append([f"{side**2} / {factors} / {batch}", f"{baseline:,.0f}", *cells])
+    names = [name.title() + forced * ", float32" for name, forced in runs]
+    table(["Pixels / factors / batch", "Baseline", *names], rows)
 
 
 def whole_run(name: str) -> list[str]:

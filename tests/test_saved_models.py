@@ -15,6 +15,8 @@ X, Y = EXPECTED["x"], EXPECTED["y"]
 CLASSES = {
     "tied": keras_gae.TiedGatedAutoencoder,
     "tied-2": keras_gae.TiedGatedAutoencoder,
+    "encoder-3": keras_gae.TiedGatedAutoencoder,  # With a gain, and a stated plan.
+    "cross-entropy-3": keras_gae.GatedAutoencoder,
     "gated": keras_gae.GatedAutoencoder,
     "convolutional": keras_gae.ConvolutionalGatedAutoencoder,
     "spectral-estimator": keras_gae.Estimator,
@@ -71,3 +73,9 @@ def test_it_opens_with_every_weight_and_gives_the_same_result(name):
         assert result["error"].shape == result["value"].shape
         if f"{name}-error" in EXPECTED:
             np.testing.assert_allclose(result["error"], EXPECTED[f"{name}-error"], rtol=0.02)
+
+
+@pytest.mark.core
+def test_cir_in_another_model_opens_at_the_end_of_its_ramp():
+    model = keras.saving.load_model(FOLDER / "cir-3.keras")
+    assert np.ravel(model(np.float32([[0], [1], [5]]), training=True)).tolist() == [1, 0, 1]
