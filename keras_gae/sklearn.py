@@ -45,10 +45,12 @@ class PairEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         first, second = self._split(X, reset=True)
         if self.epochs is None and not int(self.model.clock.step):
             raise ValueError("The model is untrained: fit it first, or give `epochs`.")
+        if partners is not None and not self.epochs:
+            raise ValueError("`partners` are for training: give `epochs`.")
         model = copy.deepcopy(self.model) if self.epochs else self.model
         if self.epochs and partners is None:
             model.fit(first, second, batch_size=self.batch_size, epochs=self.epochs, verbose=0)
-        elif self.epochs and partners is not None:
+        elif partners is not None:
             pairs = grouped_pairs(first, second, partners, self.batch_size)
             model.fit(pairs, epochs=self.epochs, verbose=0)
         self.model_, self._n_features_out = model, _rows(model, first[:1], second[:1]).shape[1]
@@ -61,7 +63,8 @@ class PairEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def __sklearn_clone__(self) -> Self:
         # Nothing changes the model, so clones share it, and what it has compiled.
-        return type(self)(**self.get_params(deep=False))
+        without_model = copy.copy(self).set_params(model=None)
+        return BaseEstimator.__sklearn_clone__(without_model).set_params(model=self.model)
 
     def _split(self, X: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
         X = validate_data(self, X, reset=reset, allow_nd=True)

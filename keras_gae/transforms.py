@@ -1,5 +1,6 @@
 """Random transformations: warps that the model's device renders, and any change of your own."""
 
+import inspect
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -139,7 +140,13 @@ def as_transform(transform: Any) -> Transform:
             "Expected a transform such as `Rotation()`, a function of `(images, rng)` or a Keras "
             f"layer. Received: {transform!r}"
         )
-    return _Layer(transform) if isinstance(transform, keras.Layer) else _Function(transform)
+    if isinstance(transform, keras.Layer):
+        return _Layer(transform)
+    try:
+        inspect.signature(transform).bind("images", "rng")
+    except TypeError as error:
+        raise TypeError(f"A function must take `(images, rng)`. Received: {transform!r}") from error
+    return _Function(transform)
 
 
 def apply_checked(

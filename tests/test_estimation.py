@@ -310,3 +310,12 @@ def test_solve_agrees_with_numpy(size, seed):
     result = solve(*(ops.convert_to_tensor(z, "float32") for z in (matrices, vectors)))
     expected = np.linalg.solve(matrices, vectors[..., None])[..., 0]
     np.testing.assert_allclose(ops.convert_to_numpy(result), expected, atol=2e-3)
+
+
+def test_values_that_are_mostly_zero_are_not_taken_to_change_sign():
+    moves = np.random.default_rng(0).choice([0, 0, 0, 0, 0, 0, 1, -1, 2, -2], (100, 1)) * 1.0
+    assert swapping_negates(moves, -moves, moves, [None])
+    assert not swapping_negates(moves, -moves, np.abs(moves), [None])
+    assert not swapping_negates(
+        moves, -moves, np.eye(3)[np.abs(moves[:, 0]).astype(int)], 3 * [None]
+    )

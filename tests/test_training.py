@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from keras_gae import GatedAutoencoder, TiedGatedAutoencoder, data, transforms
 
@@ -342,3 +343,15 @@ def test_it_learns_analogies_that_scipy_confirms(model_class, batch_size):
     assert np.mean((model.analogy(a, b, c) - d) ** 2) < 0.2 * np.mean((c - d) ** 2)
     undone = model.transform(d, model.encode(a, b), inverse=True)
     assert np.mean((undone - c) ** 2) < 0.2 * np.mean((c - d) ** 2)
+
+
+def test_without_normalising_faint_and_strong_signals_are_learnt_alike():
+    rng = np.random.default_rng(0)
+    x, moves = rng.normal(size=(3000, 16)), rng.integers(-3, 4, 3000)
+    y = np.take_along_axis(x, (np.arange(16) - moves[:, None]) % 16, axis=1)
+    for amplitude in (1e-3, 100):
+        model = TiedGatedAutoencoder((16,), 32, 8, normalize=False)
+        model.fit(amplitude * x, amplitude * y, batch_size=100, epochs=30, verbose=0)
+        codes = model.encode(amplitude * x[:400], amplitude * y[:400])
+        nearest = cdist(codes[:200], codes[200:]).argmin(axis=1)
+        assert np.mean(moves[200 + nearest] == moves[:200]) > 0.95

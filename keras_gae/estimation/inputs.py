@@ -69,7 +69,7 @@ def _read(picture: Picture, image_shape: Any) -> np.ndarray:
         return read_image(path, image_shape)  # Not loaded yet, which would cut colour to 8 bits.
     loaded: Any = picture.copy()
     loaded.tile = []
-    return conform([pictures._pixels(loaded, path)], image_shape)[0]
+    return conform([pictures.page_pixels(loaded, path)], image_shape)[0]
 
 
 def _is_single(shape: images.Shape, image_shape: Any) -> bool:

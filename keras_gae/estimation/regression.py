@@ -186,7 +186,10 @@ def swapping_negates(
         distances = cdist(points[:MOST_VOTERS], codes[:MOST_VOTERS])
         np.fill_diagonal(distances, np.inf)
         errors = wrap(values[distances.argmin(axis=1)] - expected[:MOST_VOTERS], periods, np)
-        return np.median(np.abs(errors), axis=0) / extent(values, periods)
+        # A value that is its own opposite, such as 0, fits either way and is no evidence.
+        telling = wrap(2 * values[:MOST_VOTERS], periods, np) != 0
+        medians = np.ma.median(np.ma.array(np.abs(errors), mask=~telling), axis=0)
+        return np.ma.filled(medians, 0) / extent(values, periods)
 
     usual = typical_errors(codes, values)
     return bool(np.all(typical_errors(swapped, -values) <= 1.5 * usual + 1e-6))

@@ -31,11 +31,14 @@ def loss(model: "Autoencoder", batch: Batch, training: bool) -> Tensor:
     errors = _penalties(model, batch, codes, products) + _sequence_errors(model, batch, codes)
 
     own = others = codes
+    weights = batch.weights * _contrast_of(model, targets[Y])
     if cir is not None:
-        others = cir(codes, training=True, clock=model.clock, pool=pool, weights=batch.weights)
+        others = cir(codes, training=True, clock=model.clock, pool=pool, weights=weights)
     if has_partners:
         rows = partners.partner_rows(batch)
-        errors += partners.errors(model, batch, plan, factors, codes, rows)
+        errors += partners.errors(
+            model, batch._replace(weights=weights), plan, factors, codes, rows
+        )
         own, others = partners.of_partners(own, rows), partners.of_partners(others, rows)
 
     decodings = [(others, 1.0)]
@@ -70,6 +73,15 @@ def _views_and_targets(
     pair = plan.turn([contrast.levelled(view, side) for side, view in enumerate(batch.views[:2])])
     views = [contrast.standardized(view, side)[0] for side, view in enumerate(pair)]
     return views, [contrast.target(view, side) for side, view in enumerate(pair)]
+
+
+def _contrast_of(model: "Autoencoder", targets: Tensor) -> Tensor:
+    """The size of the errors of raw data, which terms in the codes must keep in proportion to."""
+    if model.options.normalize or model.pixel_loss.bounded:
+        return 1.0
+    targets = backends.gather_replicas(targets)
+    average = ops.broadcast_to(ops.mean(targets, axis=0), ops.shape(targets))
+    return ops.mean(model.pixel_loss(targets, average, Y))
 
 
 def _codes_and_pool(

@@ -152,7 +152,7 @@ class PairModel(SavedSafely):
         if isinstance(x, dict) and "group" in x and options.get("shuffle", True):
             raise ValueError(
                 "Partners must share a batch, and shuffling these rows would part them. "
-                "Pass `data.grouped_pairs(x, y, groups)`."
+                "Pass `data.grouped_pairs(x, y, groups)`, with None or NaN for no partner."
             )
         count = options.get("steps_per_epoch") or inputs.batch_count(x)
         fed = inputs.prepare(self.shapes, x, y, options.get("sample_weight"), bool(count))

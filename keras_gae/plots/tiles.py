@@ -26,7 +26,12 @@ def filters(model: Any, count: int = 48) -> Figure:
     >>> figure = filters(keras_gae.TiedGatedAutoencoder((8, 8), factors=16, mappings=4))
     """
     check_positive(count=count)
-    banks = np.asarray(model.filters)
+    if model.encoder is not None or model.y_shape != model.image_shape:
+        raise ValueError(
+            "Only filters that read pixels of one shape can be drawn. "
+            "Received: a model with an `encoder` or a `y_shape`"
+        )
+    banks = model.filters
     half = banks.shape[1] // 2
     count = min(count, half)
     rows = [

@@ -27,11 +27,11 @@ def pages(path: Path) -> Iterator[np.ndarray]:
     # Pillow's parsers raise all of these on damaged files.
     errors = (SyntaxError, TypeError, IndexError, KeyError, struct.error)
     with reading(path, *errors), _open(path) as picture:
-        yield _pixels(picture, path)
+        yield page_pixels(picture, path)
         # A phone's JPEG may carry previews and depth maps, which are no frames.
         for page in range(1, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)):
             picture.seek(page)
-            yield _pixels(picture, path)
+            yield page_pixels(picture, path)
 
 
 def _open(path: Path) -> ImageFile:
@@ -44,7 +44,7 @@ def _open(path: Path) -> ImageFile:
         raise ValueError("it is damaged, or not a supported kind of image") from error
 
 
-def _pixels(picture: ImageFile, path: Path) -> np.ndarray:
+def page_pixels(picture: ImageFile, path: Path) -> np.ndarray:
     """The current page, upright and opaque."""
     check_size(picture.height, picture.width)
     layout = _layout(picture)
