@@ -89,6 +89,6 @@ def test_vectors_cannot_be_varied():
 def test_blank_images_and_a_last_batch_of_one_leave_the_weights_finite():
     model, (x, y) = TiedGatedAutoencoder((8, 8), 8, 3, encoder="conv"), images(5, (8, 8))
     x[:2] = y[:2] = 0
-    model.compile("sgd", run_eagerly=True)
+    model.compile("sgd", run_eagerly=keras.backend.backend() == "tensorflow")  # The quicker way.
     model.fit({"x": x, "y": y, "group": np.arange(5) // 2}, batch_size=4, shuffle=False, verbose=0)
     assert all(np.isfinite(weight).all() for weight in model.get_weights())

@@ -90,7 +90,7 @@ class Clock(keras.Layer):
         Only a young model that outruns its plan goes back, as if it had planned its whole youth.
         """
         if length is None:
-            length = ops.where(self.step < self.length, self.length, YOUNG_STEPS)
+            length = ops.where(self.step < self.length, self.length.value, YOUNG_STEPS)
         last = ops.cast(length, self.step.dtype) - 1
         left = ops.cast(ops.maximum(last - self.step, 0), "float32")
         return 1 - left / ops.cast(ops.maximum(last, 1), "float32")
