@@ -14,9 +14,8 @@ from keras_gae.estimation.judge import log_odds
 
 Fits = Iterator[tuple[float, dict[str, Any]]]  # Leave-one-out errors, and the weights of each.
 
-MOST_ANCHORS = 400
-MOST_PAIRS = 10 * MOST_ANCHORS
-WIDTHS = (0.25, 1.0, 4.0, 16.0)  # In units of the distance between neighbouring anchors.
+MOST_PAIRS = 4000
+WIDTHS = (0.25, 1.0, 2.0, 4.0, 16.0)  # In units of the distance between neighbouring anchors.
 RIDGES = np.logspace(-6, 0, 7)
 MOST_VOTERS = 1000
 POWERS = (1.0, 2.0, 4.0, 8.0)  # A vote falls with the squared distance to one of these.
@@ -27,6 +26,7 @@ class Interpolation(Fitted):
     """A normalised radial basis network: a blend of the outputs of the anchors near the input."""
 
     reads_codes: ClassVar[bool]  # From codes to values, or else the other way.
+    work: ClassVar[float]  # The most that a fit may cost: the pairs times the anchors squared.
     anchors: Tensor  # (anchors, inputs)
     outputs: Tensor  # (anchors, outputs)
     width: Tensor
@@ -57,13 +57,14 @@ class Interpolation(Fitted):
         error, arrays = min(fits, key=lambda fit: fit[0])
         return error, cls.of(periods, **arrays, origin=origin, unit=unit)
 
-    @staticmethod
-    def _fits(points: np.ndarray, targets: np.ndarray) -> Fits:
+    @classmethod
+    def _fits(cls, points: np.ndarray, targets: np.ndarray) -> Fits:
         """Ridge regressions, at each width and ridge."""
         from scipy.spatial.distance import cdist
         from scipy.special import softmax
 
-        anchors = points[np.sort(np.unique(points, axis=0, return_index=True)[1])[:MOST_ANCHORS]]
+        distinct = np.sort(np.unique(points, axis=0, return_index=True)[1])
+        anchors = points[distinct[: round(np.sqrt(cls.work / len(points)))]]
         distances = cdist(points, anchors, "sqeuclidean")
         gaps = np.where(distances > 0, distances, distances.max() or 1).min(axis=0)
         spacing = max(np.sqrt(gaps.mean()), 0.02 * np.sqrt(distances.mean()))
@@ -84,7 +85,7 @@ class Interpolation(Fitted):
 class CodeReadout(Interpolation):
     """From a pair's code to its value."""
 
-    reads_codes = True
+    reads_codes, work = True, 1e9
 
     def values(self, codes: Tensor) -> Tensor:
         first, second = ops.split(self(codes), 2, axis=-1)
@@ -146,8 +147,8 @@ class MedianReadout(CodeReadout):
     def _at_anchors(self) -> Tensor:
         return ops.convert_to_tensor(self.outputs)
 
-    @staticmethod
-    def _fits(points: np.ndarray, targets: np.ndarray) -> Fits:
+    @classmethod
+    def _fits(cls, points: np.ndarray, targets: np.ndarray) -> Fits:
         from scipy.spatial.distance import cdist
 
         anchors, labels = points[:MOST_VOTERS], targets[:MOST_VOTERS]
@@ -164,7 +165,7 @@ class MedianReadout(CodeReadout):
 class Codebook(Interpolation):
     """From a value to its code."""
 
-    reads_codes = False
+    reads_codes, work = False, 6.4e8
 
     def codes(self, values: Tensor) -> Tensor:
         return self(_embed(values, self.periods, self.origin, self.unit))
