@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import keras
 import pytest
 from hypothesis import settings
 
+gc.set_threshold(100_000)  # Tracing makes many objects, and would spend its time collecting them.
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
 

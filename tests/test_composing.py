@@ -58,6 +58,7 @@ def test_a_model_with_unregistered_layers_can_be_copied():
 
 
 @pytest.mark.parametrize("shape", [(9, 14), (32, 32, 3)])
+@pytest.mark.long
 def test_conv_suits_any_shape(shape):
     model, (x, y) = TiedGatedAutoencoder(shape, 8, 3, encoder="conv"), images(2, shape)
     twin = copy_model(model)

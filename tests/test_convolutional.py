@@ -73,12 +73,14 @@ def test_the_loss_is_the_mean_over_pixels_at_any_size(model):
     assert float(loss) == pytest.approx(model.reconstruction_error(x, y)[0], rel=1e-3)
 
 
+@pytest.mark.long
 def test_it_trains_on_colour_frames_whose_positions_are_too_many_to_compare_all_with_all():
     model = ConvolutionalGatedAutoencoder((None, None, 3), 4, 2, size=2, stride=2, hidden_units=())
     x = rng.integers(256, size=(2, 600, 600, 3), dtype="uint8")  # 180,000² distances are 130 GB.
     assert np.isfinite(model.fit(x, x[::-1], verbose=0).history["loss"][0])
 
 
+@pytest.mark.long
 def test_the_published_recipe_slides_too():
     model = ConvolutionalGatedAutoencoder.droniou_sigaud((None, None), 8, 2)
     x = rng.normal(size=(4, 14, 14))

@@ -14,7 +14,6 @@ import pytest
 from keras_gae import TiedGatedAutoencoder, data, transforms
 from keras_gae._internal import backends
 from keras_gae._internal.batching import Batched
-from keras_gae._internal.saving import nested_layers
 
 # Plain descent moves each weight along its gradient, so equal weights mean equal gradients.
 TWO_DEVICES = """
@@ -112,9 +111,8 @@ def test_training_leaves_the_global_policy_and_inference_in_float32():
     keras.mixed_precision.set_global_policy("mixed_float16")
     try:
         model = TiedGatedAutoencoder((8, 8), 8, 3, normalize=False, encoder="conv")
-        assert {layer.compute_dtype for layer in nested_layers(model) if layer.weights} == {
-            "float32"
-        }
+        parts = [*model.encoder.layers, *model.decoder.layers, model.factor]
+        assert {layer.compute_dtype for layer in parts} == {"float32"}
         x, y = 255 * np.random.default_rng(0).normal(size=(2, 8, 8, 8))
         assert np.isfinite(model.fit(x, y, verbose=0).history["loss"][0])
         assert keras.mixed_precision.global_policy().name == "mixed_float16"

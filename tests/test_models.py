@@ -126,6 +126,7 @@ def test_masking_drops_its_share_afresh_in_each_step(rescale, kept):
 
 @pytest.mark.parametrize("shape", [(9,), (3, 5), (5, 3, 3)])
 @pytest.mark.parametrize("model_class", MODELS)
+@pytest.mark.long
 def test_vectors_grey_and_colour(model_class, shape):
     model, (x, y) = model_class(shape, 6, 2), images(3, shape)
     codes = model.encode(x, y)
@@ -218,6 +219,7 @@ def test_bad_input_is_named_before_any_training(tied, call, message):
     assert tied.optimizer.iterations.numpy() == 0
 
 
+@pytest.mark.long
 def test_without_normalising_a_gain_is_learnt_and_undone():
     x = np.random.default_rng(0).normal(size=(2000, 3, 3)).astype("float32")
     y = 3 * np.rot90(x, axes=(1, 2))

@@ -48,7 +48,9 @@ def moved(degrees, right, down):
 
 @pytest.mark.core
 @pytest.mark.filterwarnings("error:Skipping variable loading")
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.long] * (n in MOVEMENTS)) for n in CLASSES]
+)
 def test_it_opens_with_every_weight_and_gives_the_same_result(name):
     model = keras.saving.load_model(FOLDER / f"{name}.keras")
     assert type(model) is CLASSES[name]

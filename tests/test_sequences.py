@@ -71,6 +71,7 @@ def test_integer_frames_are_rounded_once(model):
     np.testing.assert_allclose(frames, exact, atol=0.51)
 
 
+@pytest.mark.long
 def test_a_model_trained_on_sequences_continues_them():
     keras.utils.set_random_seed(0)
     rng = np.random.default_rng(0)

@@ -19,8 +19,13 @@ needs_tensorflow = pytest.mark.skipif(not backends.on_tensorflow(), reason="expo
 FORMATS = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
 SAVED = Path(__file__).parent / "saved"
 LIVELY = {"filter_initializer": "lecun_normal"}  # The default's untrained outputs are all but flat.
-# Converting takes long, so by default only one zoo model goes beyond its SavedModel.
-CONVERTED = zoo.names() if os.environ.get("KERAS_GAE_TEST_ALL_EXPORTS") else ["image-shift"]
+# Exporting takes long. By default, one zoo model of each kind goes to a SavedModel, and the
+# tutorial on export converts `image-shift`.
+CONVERTED = zoo.names() if os.environ.get("KERAS_GAE_TEST_ALL_EXPORTS") else []
+EXPORTED = CONVERTED or [
+    *("droniou-sigaud-dots", "image-motion", "image-rotation", "image-shift"),
+    *("lattner-grachten-r1-cir", "mnist-rotation", "norb-turntable"),
+]
 
 
 def run_exports(jobs, folder):
@@ -87,7 +92,7 @@ def served(model, tmp_path_factory):
 
     models = {"tied": model, "colour": keras_gae.GatedAutoencoder((6, 8, 3), 16, 4, **LIVELY)}
     models["median"] = keras.saving.load_model(SAVED / "median-estimator-3.keras")
-    for name, one in (models | {name: zoo.load(name) for name in zoo.names()}).items():
+    for name, one in (models | {name: zoo.load(name) for name in EXPORTED}).items():
         wanted = cases(one)
         default = next(iter(wanted))
         for format in FORMATS if name in models or name in CONVERTED else ["tf_saved_model"]:

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 import keras_gae
 from keras_gae.sklearn import PairEncoder
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.core, pytest.mark.long]
 SIGNALS = np.random.default_rng(0).normal(size=(600, 8)).astype("float32")
 MOVES = np.arange(600) % 3 - 1
 PAIRS = np.array([[row, np.roll(row, move)] for row, move in zip(SIGNALS, MOVES, strict=True)])

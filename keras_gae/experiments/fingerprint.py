@@ -14,6 +14,8 @@ IGNORED = {
     "shared_object_id",
     "format_version",
     "partner_pull",
+    "partner_push",
+    "partner_match",
 }
 NEUTRAL = {"trainable": True, "dtype": "float32"}
 
