@@ -63,6 +63,7 @@ def test_angles_are_read_from_the_spectrum(estimator, unseen):
     assert estimator.period == 360
 
 
+@pytest.mark.long
 def test_the_pooled_model_is_calibrated_too(labelled, unseen):
     estimator = calibrate(trained(keras_gae.GatedAutoencoder, epochs=10), *labelled, period=360)
     assert np.median(degrees_off(estimator.estimate(*unseen[:2])["value"], unseen[2])) < 1.5
@@ -95,6 +96,7 @@ def test_unrelated_images_and_a_disc_score_low(estimator, unseen):
     assert estimator.estimate(discs, discs)["confidence"].max() < 0.3
 
 
+@pytest.mark.long
 def test_answers_on_pairs_unlike_the_labels_are_right_or_not_confident(estimator, unseen):
     x, y, angles = unseen
     for shift in 1, 2:
@@ -112,6 +114,7 @@ def test_the_expected_error_is_that_which_is_made(estimator, unseen):
         assert 1 / 3 < result["error"].mean() / degrees_off(result["value"], angles).mean() < 3
 
 
+@pytest.mark.long
 def test_a_blank_frame_has_no_confidence_and_leaves_the_others_alone(estimator, unseen):
     x, y = unseen[0].copy(), unseen[1].copy()
     before = estimator.estimate(x, y)
@@ -164,6 +167,7 @@ def test_swapped_pairs_are_labelled_only_if_swapping_negates_the_value():
         assert not swapping_negates(turns, -turns, values, [None])
 
 
+@pytest.mark.long
 def test_the_spectrum_is_read_after_an_encoder(model, estimator, labelled, unseen):
     order = np.random.default_rng(0).permutation(256)
     shuffle = keras.layers.Dense(256, use_bias=False)
@@ -175,6 +179,7 @@ def test_the_spectrum_is_read_after_an_encoder(model, estimator, labelled, unsee
     assert degrees_off(values, estimator.estimate(*unseen[:2])["value"]).max() < 0.05
 
 
+@pytest.mark.long
 def test_x_and_y_may_be_of_different_kinds():
     x = data.load("digits", count=1)[0] + np.random.default_rng(0).normal(0, 1, (400, 16, 16))
     steps = np.arange(400) % 3
@@ -214,6 +219,7 @@ def test_shifts_are_read_exactly_from_fourier_filters():
     )
 
 
+@pytest.mark.long
 def test_random_labels_earn_no_confidence(model, labelled, unseen):
     estimator = calibrate(model, *labelled[:2], labelled[2][::-1], period=360)
     assert np.median(estimator.estimate(*unseen[:2])["confidence"]) < 0.3

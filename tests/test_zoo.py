@@ -92,6 +92,7 @@ def test_outputs_are_pinned(name, values, confidences):
     np.testing.assert_allclose(ops.convert_to_numpy(result["confidence"]), confidences, atol=2e-3)
 
 
+@pytest.mark.long
 def test_mnist_rotation_on_real_digits(real_data):
     with gzip.open(real_data / "mnist" / "t10k-images-idx3-ubyte.gz") as file:
         digits = np.frombuffer(file.read(), "uint8", offset=16).reshape(-1, 28, 28)[:1024]
@@ -106,6 +107,7 @@ def test_mnist_rotation_on_real_digits(real_data):
     )
 
 
+@pytest.mark.long
 def test_norb_azimuth_doubts_turns_beyond_its_range(real_data):
     toys = np.load(real_data / "smallnorb" / "all_32.npz")["images"][:, 8, :, :, 0]
     x, y, steps = data.labelled_sequence_pairs(np.vstack(toys), range(-1, 5), cyclic=True)
@@ -118,6 +120,7 @@ def test_norb_azimuth_doubts_turns_beyond_its_range(real_data):
 
 
 @pytest.mark.parametrize("off_centre", [0, 0.07])
+@pytest.mark.long
 def test_image_rotation_is_right_about_any_centre(off_centre):
     x, (y, angles) = scenes(), turned(scenes(), off_centre)
     forward, backward = (load("image-rotation").estimate(*pair) for pair in [(x, y), (y, x)])
@@ -128,6 +131,7 @@ def test_image_rotation_is_right_about_any_centre(off_centre):
     assert np.median(degrees_off(forward["value"], -backward["value"])) < 1e-3
 
 
+@pytest.mark.long
 def test_image_rotation_measures_blurred_images():
     x = ndimage.gaussian_filter(scenes(), (0, 3, 3))
     result = load("image-rotation").estimate(x, np.rot90(x, axes=(1, 2)))
@@ -135,6 +139,7 @@ def test_image_rotation_measures_blurred_images():
     assert np.median(result["confidence"]) > 0.8
 
 
+@pytest.mark.long
 def test_image_rotation_tells_a_smooth_images_turn_from_its_shift():
     x = ndimage.gaussian_filter(scenes(), (0, 4, 4))
     y, angles = turned(x, off_centre=0.07)
@@ -142,6 +147,7 @@ def test_image_rotation_tells_a_smooth_images_turn_from_its_shift():
     assert np.quantile(errors, 0.9) < 0.1
 
 
+@pytest.mark.long
 def test_image_rotation_allows_for_a_blurred_copy():
     x = scenes()
     y = ndimage.gaussian_filter(np.rot90(x, axes=(1, 2)), (0, 0.6, 0.6))
@@ -149,12 +155,14 @@ def test_image_rotation_allows_for_a_blurred_copy():
     assert degrees_off(values, 90).mean() < 0.015
 
 
+@pytest.mark.long
 def test_image_shift_answers_zero_where_nothing_matches():
     x, y = np.random.default_rng(0).normal(size=(2, COUNT, SIDE, SIDE))
     shifts = load("image-shift").estimate(x, y)["value"]
     assert np.mean(shifts == 0) > 0.7
 
 
+@pytest.mark.long
 def test_image_shift_measures_blurred_images():
     large = ndimage.gaussian_filter(scenes(SIDE + 20), (0, 3, 3))
     x, y = large[:, 10:-10, 10:-10], large[:, 12:-8, 7:-13]
@@ -163,6 +171,7 @@ def test_image_shift_measures_blurred_images():
     assert np.median(result["confidence"]) > 0.8
 
 
+@pytest.mark.long
 def test_image_shift_is_right_and_down_in_the_images_own_pixels():
     large = data.load("textures", "test", size=(100, 160), count=8).astype("float32")
     shifts = np.random.default_rng(0).uniform(-9, 9, (8, 2))
@@ -207,6 +216,7 @@ def test_pixels_too_large_to_normalise_are_refused():
         load("image-shift").estimate(*np.full((2, 1, 32, 32), 1e20))
 
 
+@pytest.mark.long
 def test_a_zoo_model_can_be_fine_tuned_and_saved_again(tmp_path):
     estimator = zoo.load("image-shift")
     x, y, _ = data.labelled_pairs(data.load("digits", size=32, count=COUNT), transforms.Shift())
