@@ -41,6 +41,7 @@ def test_the_layer_filters_centred_patches_and_its_reverse_is_the_transpose(shap
     assert np.sum(back * x) == pytest.approx(np.sum(factors**2), rel=1e-4)
 
 
+@pytest.mark.long
 def test_it_learns_to_copy_a_different_movement_in_each_half_of_a_larger_frame(model):
     a, c = data.load("dots", "test", size=(41, 63), count=2)[:, None]
 
@@ -59,6 +60,7 @@ def test_it_learns_to_copy_a_different_movement_in_each_half_of_a_larger_frame(m
     np.testing.assert_allclose(model.transform(c, code), model.transform(c, everywhere), atol=1)
 
 
+@pytest.mark.long
 def test_it_is_the_same_after_loading(model, tmp_path):
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
@@ -67,6 +69,7 @@ def test_it_is_the_same_after_loading(model, tmp_path):
     assert loaded.filters.shape == (1, 48, 8, 8)
 
 
+@pytest.mark.long
 def test_the_loss_is_the_mean_over_pixels_at_any_size(model):
     x, y = rng.normal(size=(2, 1, 16, 24)).astype("float32")
     loss = model.compute_loss((ops.array(x), ops.array(y)), training=False)
@@ -88,6 +91,7 @@ def test_the_published_recipe_slides_too():
     assert last < first
 
 
+@pytest.mark.long
 def test_bad_input_is_named(model):
     x = np.ones((1, 14, 14))
     with pytest.raises(ValueError, match="same height and width"):

@@ -22,10 +22,8 @@ class Batched:
         self._layer, self._function = layer, function
         self._compiled: Callable[..., Any] | None = None
 
-    def __call__(
-        self, *arrays: np.ndarray, finish: Callable[[np.ndarray], Any] = np.asarray
-    ) -> Any:
-        """The function's results for all rows. `finish` converts each batch of them in NumPy."""
+    def __call__(self, *arrays: np.ndarray) -> Any:
+        """The function's results for all rows."""
         if self._compiled is None:
             self._compiled = backends.jit(self._layer, self._function)
         limit = min(MOST_ROWS, max(1, MOST_VALUES // max(array[0].size for array in arrays)))
@@ -35,7 +33,7 @@ class Batched:
             count = min(limit, total - start)
             rows, size = slice(start, start + count), min(limit, _power_of_four(count))
             outputs = self._compiled(*(_batch(array[rows], size) for array in arrays))
-            parts = [finish(np.asarray(z)[:count]) for z in keras.tree.flatten(outputs)]
+            parts = [np.asarray(z)[:count] for z in keras.tree.flatten(outputs)]
             results = results or [np.empty((total, *z.shape[1:]), z.dtype) for z in parts]
             for result, part in zip(results, parts, strict=True):
                 result[rows] = part

@@ -12,6 +12,7 @@ import keras
 from keras import ops
 
 from keras_gae._internal.batching import MOST_VALUES
+from keras_gae._internal.images import rounded_like
 from keras_gae._internal.tensors import Tensor
 
 Endpoints = dict[str, Any]  # `tf.function`s with fixed signatures. The first is the default.
@@ -48,11 +49,7 @@ def endpoints_of(model: keras.Model, input_signature: Any) -> Endpoints:
 
     def transform(x: Tensor, code: Tensor) -> dict[str, Tensor]:
         y = autoencoder.decode(x, code)
-        if not alike:
-            return {"image": y}
-        if x.dtype.is_integer:
-            y = ops.clip(ops.round(y), x.dtype.min, x.dtype.max)
-        return {"image": ops.cast(ops.reshape(y, ops.shape(x)), x.dtype)}
+        return {"image": rounded_like(ops.reshape(y, ops.shape(x)), x) if alike else y}
 
     def analogy(a: Tensor, b: Tensor, c: Tensor) -> dict[str, Tensor]:
         return transform(c, **encode(a, b))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -112,9 +113,17 @@ def standardize(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return centred / deviation, mean, deviation
 
 
+def rounded_like(images: Tensor, original: Tensor) -> Tensor:
+    """Float images in the dtype of `original`, inside a graph."""
+    dtype = keras.backend.standardize_dtype(original.dtype)
+    if keras.backend.is_int_dtype(dtype):
+        images = ops.clip(ops.round(images), float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+    return ops.cast(images, dtype)
+
+
 def cast_like(images: np.ndarray, original: np.ndarray) -> np.ndarray:
-    """Give float images the shape and dtype of `original`."""
-    if original.dtype.kind in "iu":
+    """Give images the shape and dtype of `original`."""
+    if original.dtype.kind in "iu" and images.dtype.kind == "f":
         images = images.clip(np.iinfo(original.dtype).min, np.iinfo(original.dtype).max)
         np.rint(images, out=images)
     elif original.dtype == bool:

@@ -249,11 +249,16 @@ class Autoencoder(PairModel):
         super().compile(*args, **kwargs)
         # Anew, since a loss may change what the decoder's output means.
         self._encode = Batched(self, lambda x, y: self([x, y]))
-        self._decode = Batched(self, self.decode)
-        self._undo = Batched(self, functools.partial(self.decode, inverse=True))
+        self._decode = Batched(self, functools.partial(self._drawn, inverse=False))
+        self._undo = Batched(self, functools.partial(self._drawn, inverse=True))
         self._compare = Batched(self, self.symmetric_error)
 
     compile.__doc__ = PairModel.compile.__doc__
+
+    def _drawn(self, x: Tensor, codes: Tensor, inverse: bool) -> Tensor:
+        """Bytes come back as bytes, so that no float copy of them all is ever held."""
+        image = self.decode(x, codes, inverse)
+        return images.rounded_like(image, x) if self._alike else image
 
     def encode(self, x: Any, y: Any) -> np.ndarray:
         """The code of how each `x` was turned into its `y`: `(n, mappings)`."""
@@ -288,7 +293,7 @@ class Autoencoder(PairModel):
         """
         check_positive(steps=steps)
         x, y = images.as_images(self.image_shape, x=x, y=y)
-        codes, frame = self._encode(x, y), y
+        codes, frame = self._encode(x, y), y.astype("float32")
         frames = np.empty((len(y), steps, *y.shape[1:]), y.dtype)
         for step in range(steps):
             frame = self._decode(frame, codes)  # It stays float, so rounding does not add up.
