@@ -127,6 +127,15 @@ def test_cross_entropy_refuses_pixels_beyond_one():
         model.fit([(X, Y)], verbose=0)
     np.testing.assert_allclose(weights_of(model.mapping)["kernel_0"], before, atol=1e-3)
 
+    bits = [(np.float32(X > 0), np.float32(Y > 0))]
+    with pytest.raises(ValueError, match=r"`x` must lie in \[0, 1\]"):
+        model.fit(bits, validation_data=(X, Y))
+    with pytest.raises(ValueError, match=r"8 pairs .* `validation_data` .* outside \[0, 1\]"):
+        model.fit(bits, validation_data=[(X, Y)], verbose=0)
+    with pytest.raises(ValueError, match=r"8 pairs of this input .* outside \[0, 1\]"):
+        model.evaluate([(X, Y)], verbose=0)
+    assert np.isfinite(model.evaluate(bits, verbose=0))
+
 
 @pytest.mark.parametrize(
     ("make", "message"),

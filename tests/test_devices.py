@@ -40,9 +40,11 @@ for model_class in (TiedGatedAutoencoder, GatedAutoencoder):
     for devices in (contextlib.nullcontext(), distribution.scope()):
         with devices:
             keras.utils.set_random_seed(0)
+            adds_losses = keras.layers.Dense(5, kernel_regularizer="l2", activity_regularizer="l2")
             model = model_class(
                 (5, 5), 8, 3, cir=CIR(0.8, k=2, pool_size=24, pull=0.5),
                 filter_initializer="lecun_normal", mapping_regularizer="l2",
+                encoder=adds_losses if model_class is GatedAutoencoder else None,
             )
             model.compile(keras.optimizers.SGD(0.1))
             logs = model.fit(pairs, batch_size=14, validation_data=pairs, shuffle=False, verbose=0)

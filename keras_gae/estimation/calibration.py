@@ -82,7 +82,7 @@ def calibrate(
 
     model = copy_model(model)
     codes = model.encode(x, y)
-    plain_background = model.y_shape == model.image_shape and has_plain_background(x[:1000])
+    plain_background = model.shapes.alike and has_plain_background(x[:1000])
     fits = _fits(model, labelled, codes, periods, plain_background)
     fit, trials = examine(model, fits, labelled, tolerance, plain_background)
     readout = fit(np.arange(len(x)))
@@ -101,7 +101,7 @@ def _fits(
     model: Any, labelled: Pairs, codes: np.ndarray, periods: Periods, plain_background: bool
 ) -> list[Fit]:
     """The readouts that suit this model, each as a function of the rows to fit it to."""
-    (x, y, values, *_), alike = labelled, model.y_shape == model.image_shape
+    (x, y, values, *_), alike = labelled, model.shapes.alike
     sides = [(codes, values)]
     if alike and swapping_negates(codes, swapped := model.encode(y, x), values, periods):
         sides.append((swapped, wrap(-values, periods, np)))

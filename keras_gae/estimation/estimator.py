@@ -73,7 +73,7 @@ class Estimator(SavedSafely):
 
     def _valid(self, x: Tensor, y: Tensor) -> Tensor:
         """0 for each pair with a blank image. Beside another kind of data, a vector is never so."""
-        alike = self.y_shape == self.image_shape
+        alike = self.autoencoder.shapes.alike
         valid = ops.ones_like(varies(x))
         for z in x, y:
             valid = valid * varies(z) if alike or len(z.shape) > 2 else valid

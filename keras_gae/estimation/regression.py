@@ -108,7 +108,7 @@ class CodeReadout(Interpolation):
             ops.sqrt(ops.min(distances, axis=1)),  # The code is unlike those of the labels,
             ops.sum(_votes(distances, 2.0) * gaps, axis=1),  # or its neighbours disagree.
         ]
-        if autoencoder.y_shape == autoencoder.image_shape:
+        if autoencoder.shapes.alike:
             undone = wrap(value + self.values(autoencoder([y, x])), self.periods)
             own = (autoencoder.symmetric_error(z, z, autoencoder([z, z])) for z in (x, y))
             twice = autoencoder.symmetric_error(autoencoder.decode(x, nearest), y, nearest)

@@ -19,7 +19,7 @@ from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import GatedFactor, Mapping
 from keras_gae.models import encoders, inputs, objective
 from keras_gae.models.contrast import Contrast, Gain
-from keras_gae.models.inputs import Batch, X, Y
+from keras_gae.models.inputs import Batch, Shapes, X, Y
 from keras_gae.models.losses import PixelLoss
 from keras_gae.models.options import Options
 from keras_gae.models.recent import RecentPairs
@@ -60,7 +60,7 @@ class Autoencoder(PairModel):
     ) -> None:
         # In float32 whatever the global policy, unless told otherwise.
         super().__init__(dtype=dtype or "float32", autocast=False, **kwargs)
-        self.shapes = self.image_shape, self.y_shape = shapes
+        self.shapes = self.image_shape, self.y_shape = Shapes(*shapes)
         self.factor = factor(
             use_bias=options.use_bias,
             kernel_initializer=options.filter_initializer,
@@ -98,15 +98,15 @@ class Autoencoder(PairModel):
         self.options = dataclasses.replace(options, cir=self.cir)
 
         # Where x and y are of different kinds, the networks are x's alone.
-        self._alike = self.image_shape == self.y_shape
-        if options.vary_partners and not (self._alike and len(self.image_shape) > 1):
+        alike = self.shapes.alike
+        if options.vary_partners and not (alike and len(self.image_shape) > 1):
             raise ValueError(f"`vary_partners` is for images of one shape. Received: {shapes=}")
         self._networks = first, second = encoders.networks(
             encoder, decoder, self.image_shape, self.dtype_policy
         )
         self.encoder, self.decoder = first and first.layer, second and second.layer
         features = first.output_shape if first else self.image_shape
-        self.factor.build([(None, *features), (None, *(features if self._alike else self.y_shape))])
+        self.factor.build([(None, *features), (None, *(features if alike else self.y_shape))])
         self.mapping.build((None, products))
         undoes_raw = self.factor.tied and not options.normalize and options.directions != "forward"
         self.gain = Gain(name="gain") if undoes_raw else None
@@ -133,7 +133,7 @@ class Autoencoder(PairModel):
     ) -> Tensor:
         """The loss of a batch. Outside training there is no masking, no partner and no CIR."""
         batch = x if isinstance(x, Batch) else inputs.unpack((x, y, sample_weight), self.shapes)
-        return OneCall(self)(function=lambda: objective.loss(self, batch, training))
+        return OneCall(self)(function=lambda: objective.with_added_losses(self, batch, training))
 
     @property
     def overrides_call(self) -> bool:
@@ -147,7 +147,7 @@ class Autoencoder(PairModel):
         """The factors of x and of y: all, where `whole`, and else those that make the code."""
         if training:
             views = [self._mask(view, side) for side, view in enumerate(views)]
-        if self._alike and self.encoder is not None:  # In one call, as its statistics assume.
+        if self.shapes.alike and self.encoder is not None:  # In one call, as its statistics assume.
             views = ops.split(self._features(ops.concatenate(views), X, training), 2)
         else:
             views = [self._features(view, side, training) for side, view in enumerate(views)]
@@ -165,7 +165,7 @@ class Autoencoder(PairModel):
         return ops.where(kept, x * (1 / (1 - share)) if self.options.rescale_masked else x, 0.0)
 
     def _features(self, x: Tensor, side: int, training: bool = False) -> Tensor:
-        encoder = self._networks[0] if self._alike or side == X else None
+        encoder = self._networks[0] if self.shapes.alike or side == X else None
         return x if encoder is None else encoder(x, training)
 
     def read(self, factors: Tensor) -> Tensor:
@@ -183,7 +183,7 @@ class Autoencoder(PairModel):
         """The image of `side` from the factors of the other. A frame gets the size of `like`."""
         gated = self.product([factors, gates], reverse=True, inverse=side == X)
         image = self.factor(gated, reverse=True, bank=side, training=training)
-        if (decoder := self._networks[1]) and (self._alike or side == X):
+        if (decoder := self._networks[1]) and (self.shapes.alike or side == X):
             return decoder(image, training)
         if None in self.image_shape:  # Sliding filters draw whole cells.
             image = image[:, : ops.shape(like)[1], : ops.shape(like)[2]]
@@ -258,11 +258,11 @@ class Autoencoder(PairModel):
     def _drawn(self, x: Tensor, codes: Tensor, inverse: bool) -> Tensor:
         """Bytes come back as bytes, so that no float copy of them all is ever held."""
         image = self.decode(x, codes, inverse)
-        return images.rounded_like(image, x) if self._alike else image
+        return images.rounded_like(image, x) if self.shapes.alike else image
 
     def encode(self, x: Any, y: Any) -> np.ndarray:
         """The code of how each `x` was turned into its `y`: `(n, mappings)`."""
-        return self._encode(*inputs.as_pairs(self.shapes, x, y))
+        return self._encode(*inputs.as_arrays(self.shapes, x, y))
 
     def transform(self, x: Any, codes: Any, inverse: bool = False) -> np.ndarray:
         """Apply a code to each image, or one code to all. `inverse=True` undoes it.
@@ -272,7 +272,7 @@ class Autoencoder(PairModel):
         """
         (x,) = images.as_images(self.shapes[inverse], x=x)
         result = (self._undo if inverse else self._decode)(x, self._as_codes(codes, x))
-        return images.cast_like(result, x) if self._alike else result
+        return images.cast_like(result, x) if self.shapes.alike else result
 
     def analogy(self, a: Any, b: Any, c: Any) -> np.ndarray:
         """`a` is to `b` as `c` is to the result. Give one pair for each `c`, or one for all."""
@@ -305,7 +305,7 @@ class Autoencoder(PairModel):
 
         It is decoded with its own code, or with `codes`.
         """
-        x, y = inputs.as_pairs(self.shapes, x, y)
+        x, y = inputs.as_arrays(self.shapes, x, y)
         return self._compare(
             x, y, self._encode(x, y) if codes is None else self._as_codes(codes, x)
         )
@@ -329,7 +329,7 @@ class Autoencoder(PairModel):
             ops.convert_to_numpy(self._in_halves(kernel.value)).T.reshape(self.factors, *shape)
             for kernel, shape in zip(self.factor.kernels, self.factor.shapes, strict=False)
         ]
-        return np.stack(banks) if self._alike else banks
+        return np.stack(banks) if self.shapes.alike else banks
 
     def get_config(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("image_shape", "factors", "mappings")}

@@ -102,4 +102,4 @@ class GatedAutoencoder(Autoencoder):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config() | {"pool": self.pool}
-        return config if self.y_shape == self.image_shape else config | {"y_shape": self.y_shape}
+        return config if self.shapes.alike else config | {"y_shape": self.y_shape}

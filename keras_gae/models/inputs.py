@@ -16,12 +16,23 @@ from keras_gae._internal.rendering import render
 from keras_gae._internal.tensors import Tensor
 
 X, Y = 0, 1  # The sides of a pair, and their banks of filters.
-Shapes = tuple[Shape, Shape]  # Of each side.
 FORMS = (
     "Pass pairs as `x, y`, as `[x, y]`, or as batches of `(x, y)`, `(x, y, sample_weight)`, "
     '`{"x": ..., "y": ..., "group": ...}` or `{"image": ..., "warps": ...}`; '
     'and sequences as `{"frames": ...}`.'
 )
+
+
+class Shapes(NamedTuple):
+    """Of one x and of one y."""
+
+    x: Shape
+    y: Shape
+
+    @property
+    def alike(self) -> bool:
+        """Whether x and y are of one kind."""
+        return self.x == self.y
 
 
 class Batch(NamedTuple):
@@ -39,7 +50,7 @@ def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
     first, y, weights = keras.utils.unpack_x_y_sample_weight(data)
     keyed = first if isinstance(first, dict) and y is None else {}
     if warped := {"image", "warps"} <= set(keyed):
-        check_shape(keyed["image"].shape, shapes[0], "image")
+        check_shape(keyed["image"].shape, shapes.x, "image")
         warps = _views(keyed["warps"], (2, 3), "warps", most_views)
         views = render(keyed["image"], warps)
         given = [keyed["image"][:, ::4, ::4], warps]  # Enough to tell one pair from another.
@@ -55,8 +66,8 @@ def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
         found = keras.tree.map_structure(lambda z: getattr(z, "shape", z), data)
         raise ValueError(f"{FORMS} Received: a batch of shapes {found}")
     weights, groups = keyed.get("sample_weight", weights), keyed.get("group")
-    check_shape(views[0].shape, shapes[0], "x")
-    check_shape(views[1].shape, shapes[1], "y")
+    check_shape(views[0].shape, shapes.x, "x")
+    check_shape(views[1].shape, shapes.y, "y")
     check_counts(x=views[0], y=views[1], sample_weight=weights, group=groups)
     if groups is not None and not (keras.backend.is_int_dtype(groups.dtype) and groups.ndim == 1):
         raise ValueError(
@@ -128,18 +139,18 @@ def prepare(
         return _as_stream(x, repeat), None, sample_weight
     if y is None or _is_stream(x):
         raise ValueError(f"{FORMS} Received: x={type(x).__name__}, y={type(y).__name__}")
-    x, y = as_pairs(shapes, x, y)
+    x, y = as_arrays(shapes, x, y)
     check_counts(x=x, sample_weight=sample_weight)
     # One rank for grey.
     x, y = (z.reshape((*z.shape, 1)[: len(s) + 1]) for z, s in zip((x, y), shapes, strict=True))
     return x, y, sample_weight
 
 
-def as_pairs(shapes: Shapes, x: Any, y: Any) -> list[Any]:
+def as_arrays(shapes: Shapes, x: Any, y: Any) -> list[Any]:
     """Two checked NumPy arrays."""
-    if shapes[0] == shapes[1]:
-        return images.as_images(shapes[0], x=x, y=y)
-    (x,), (y,) = images.as_images(shapes[0], x=x), images.as_images(shapes[1], y=y)
+    if shapes.alike:
+        return images.as_images(shapes.x, x=x, y=y)
+    (x,), (y,) = images.as_images(shapes.x, x=x), images.as_images(shapes.y, y=y)
     check_counts(x=x, y=y)
     return [x, y]
 

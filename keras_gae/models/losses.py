@@ -35,7 +35,7 @@ class PixelLoss:
         self, shapes: Shapes, options: Options, decoder: Any, activation: str | None
     ) -> None:
         self.shapes, self.decoder, self.activation = shapes, decoder, activation
-        self.sides = (X, Y) if shapes[X] == shapes[Y] else (Y,)
+        self.sides = (X, Y) if shapes.alike else (Y,)
         self.reduce = ops.mean if options.pixel_reduction == "mean" else ops.sum
         self.mask = None if options.loss_mask is None else _as_mask(options.loss_mask, shapes[0])
         self.compiled: Any = None
@@ -52,7 +52,7 @@ class PixelLoss:
             self.activation = "linear"
 
     def _decoder_gives_probabilities(self) -> bool:
-        if self.decoder is None or len(self.sides) == 1:
+        if self.decoder is None or not self.shapes.alike:
             return False
         loud = 100 * np.random.default_rng(0).normal(size=(8, *self.decoder.shape))
         output = ops.convert_to_numpy(self.decoder(ops.array(loud, "float32")))

@@ -11,7 +11,7 @@ from keras_gae._internal.images import per_row
 from keras_gae._internal.schedules import as_ramp
 from keras_gae._internal.tensors import Tensor
 from keras_gae.models import directions, partners
-from keras_gae.models.inputs import Batch, Y
+from keras_gae.models.inputs import Batch, X, Y
 
 if TYPE_CHECKING:
     from keras_gae.models.autoencoder import Autoencoder
@@ -51,9 +51,25 @@ def loss(model: "Autoencoder", batch: Batch, training: bool) -> Tensor:
             image = model.redraw(way.factors, way.gates, way.side, way.targets, training)
             errors += share * _pixel_errors(model, image, way)
 
-    pairs = ops.sum(backends.gather_replicas(ops.ones_like(batch.weights)))
-    added = sum(ops.cast(term, "float32") for term in model.losses)
-    return errors / pairs + added / backends.replica_count()
+    return errors / ops.sum(backends.gather_replicas(ops.ones_like(batch.weights)))
+
+
+def with_added_losses(model: "Autoencoder", batch: Batch, training: bool) -> Tensor:
+    """`loss`, with the weights' penalties and whatever the layers add on the way."""
+    if backends.replica_count() == 1:
+        return loss(model, batch, training) + _total(model.losses)
+    # TensorFlow's replicas share each layer's list of losses. Each empties it as it begins, so
+    # they meet before any adds to it. In the end each sees the terms of all.
+    penalties = _total(model.losses)
+    backends.gather_replicas(batch.weights)
+    errors = loss(model, batch, training)
+    pull = _total(model.cir.losses if model.cir else [])  # CIR has shared this out itself.
+    added = backends.shared_loss(_total(model.losses) - penalties - pull)
+    return errors + (penalties + pull + added) / backends.replica_count()
+
+
+def _total(terms: list[Tensor]) -> Tensor:
+    return sum((ops.cast(term, "float32") for term in terms), ops.zeros(()))
 
 
 def _observed(model: "Autoencoder", batch: Batch) -> Batch:
@@ -72,7 +88,7 @@ def _views_and_targets(
     contrast = model.contrast
     pair = plan.turn([contrast.levelled(view, side) for side, view in enumerate(batch.views[:2])])
     views = [contrast.standardized(view, side)[0] for side, view in enumerate(pair)]
-    return views, [contrast.target(view, side) for side, view in enumerate(pair)]
+    return views, [(pair if side in model.pixel_loss.bounded else views)[side] for side in (X, Y)]
 
 
 def _contrast_of(model: "Autoencoder", targets: Tensor) -> Tensor:

@@ -35,14 +35,12 @@ class PairModel(SavedSafely):
 
     def train_step(self, *args: Any) -> Any:
         *state, data = args  # JAX passes its state first.
-        batch = inputs.unpack(data, self.shapes)
-        batch, broken = inputs.without_broken(batch, data, self.pixel_loss.bounded)
+        batch, broken = self._unpack(data)
 
         def objective() -> tuple[Tensor, dict[str, Tensor]]:
-            loss, logs = self._loss_and_logs(batch, training=True)
+            loss, logs = self._loss_and_logs(batch, broken, training=True)
             logs |= self.scheduled() | {"rate": self._rate()}
             self.clock.step.assign_add(1)
-            self.clock.broken_pairs.assign_add(ops.cast(broken, self.clock.step.dtype))
             return loss, logs
 
         with precision.training_step(self.jit_compile):
@@ -50,14 +48,21 @@ class PairModel(SavedSafely):
 
     def test_step(self, *args: Any) -> Any:
         *state, data = args
-        batch = inputs.unpack(data, self.shapes)
-        return steps.measure(self, lambda: self._loss_and_logs(batch, training=False), *state)
+        batch, broken = self._unpack(data)
+        return steps.measure(self, lambda: self._loss_and_logs(batch, broken, False), *state)
 
     def predict_step(self, *args: Any) -> Any:
         *state, data = args
         return super().predict_step(*state, (inputs.unpack(data, self.shapes, 2).views,))
 
-    def _loss_and_logs(self, batch: Batch, training: bool) -> tuple[Tensor, dict[str, Tensor]]:
+    def _unpack(self, data: Any) -> tuple[Batch, Tensor]:
+        batch = inputs.unpack(data, self.shapes)
+        return inputs.without_broken(batch, data, self.pixel_loss.bounded)
+
+    def _loss_and_logs(
+        self, batch: Batch, broken: Tensor, training: bool
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        self.clock.broken_pairs.assign_add(ops.cast(broken, self.clock.step.dtype))
         loss = self.compute_loss(batch, training=training)
         mean = next(metric for metric in self.metrics if metric.name == "loss")
         mean.update_state(loss * backends.replica_count(), ops.shape(batch.weights)[0])
@@ -69,6 +74,16 @@ class PairModel(SavedSafely):
 
     def begin_epoch(self) -> None:
         self.clock.broken_pairs.assign(0)
+
+    def refuse_broken_pairs(self, source: str) -> None:
+        """Raise an error for the pairs that the steps have left out."""
+        if count := int(self.clock.broken_pairs.numpy()):
+            bounded = self.pixel_loss.bounded
+            also = ", or values outside [0, 1], which cross-entropy cannot take" if bounded else ""
+            raise ValueError(
+                f"{count} pairs of {source} hold NaN or infinite values{also}. "
+                "They were left out, and the model's weights are unharmed."
+            )
 
     def _inner_optimizer(self) -> keras.Optimizer:
         return getattr(self.optimizer, "inner_optimizer", self.optimizer)
@@ -155,15 +170,14 @@ class PairModel(SavedSafely):
                 "Pass `data.grouped_pairs(x, y, groups)`, with None or NaN for no partner."
             )
         count = options.get("steps_per_epoch") or inputs.batch_count(x)
-        fed = inputs.prepare(self.shapes, x, y, options.get("sample_weight"), bool(count))
-        options["x"], options["y"], options["sample_weight"] = fed
-        self.pixel_loss.check(fed[:2])
+        options |= self._prepared(x, y, options.get("sample_weight"), repeat=bool(count))
         if isinstance(options["x"], types.GeneratorType):
             options["steps_per_epoch"] = count
         if options.get("validation_data") is not None:
             options["validation_data"] = inputs.prepare_held_out(
                 self.shapes, options["validation_data"], options.get("validation_steps")
             )
+            self.pixel_loss.check(options["validation_data"])
         options["callbacks"] = [Pacer(), *keras.tree.flatten(options.get("callbacks") or [])]
         with self._executing(speed.steps_per_execution(options)), warnings.catch_warnings():
             # Keras warns of its own default, `shuffle=True`, whenever the input is a stream.
@@ -177,11 +191,19 @@ class PairModel(SavedSafely):
             isinstance(callback, Pacer) for callback in options["callbacks"].callbacks
         ):  # `fit` validates, on what it has prepared.
             return super().evaluate(**options)
-        fed = inputs.prepare(self.shapes, x, y, options.get("sample_weight"))
-        options["x"], options["y"], options["sample_weight"] = fed
-        self.pixel_loss.check(fed[:2])
+        options |= self._prepared(x, y, options.get("sample_weight"))
+        before = self.clock.broken_pairs.numpy()  # A callback may evaluate within an epoch.
+        self.clock.broken_pairs.assign(0)
         with self._executing(1):
-            return super().evaluate(**options)
+            result = super().evaluate(**options)
+        self.refuse_broken_pairs("this input")
+        self.clock.broken_pairs.assign(before)
+        return result
+
+    def _prepared(self, x: Any, y: Any, sample_weight: Any, repeat: bool = False) -> dict[str, Any]:
+        fed = inputs.prepare(self.shapes, x, y, sample_weight, repeat)
+        self.pixel_loss.check(fed)
+        return dict(zip(("x", "y", "sample_weight"), fed, strict=True))
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.predict`: the codes of `[x, y]`, or of batches of pairs."""
@@ -237,13 +259,8 @@ class Pacer(keras.callbacks.Callback):
             self.model.plan_fit(count and count * (self.params["epochs"] - epoch), epoch > 0)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if count := int(self.model.clock.broken_pairs.numpy()):
-            bounded = self.model.pixel_loss.bounded
-            also = ", or values outside [0, 1], which cross-entropy cannot take" if bounded else ""
-            raise ValueError(
-                f"{count} pairs of epoch {epoch + 1} hold NaN or infinite values{also}. "
-                "They were left out, and the model's weights are unharmed."
-            )
+        validated = " or of `validation_data`" if "val_loss" in (logs or {}) else ""
+        self.model.refuse_broken_pairs(f"epoch {epoch + 1}{validated}")
 
 
 def _named(method: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
