@@ -33,6 +33,17 @@ def argmax(z: Tensor) -> Tensor:
     return tf.argmax(z, axis=-1, output_type="int32")
 
 
+def take(z: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """For indices known to be in range. Keras's own wraps negative ones, in three more passes."""
+    if not on_tensorflow():
+        import jax
+
+        return jax.numpy.take(z, indices, axis, mode="clip")
+    import tensorflow as tf
+
+    return tf.gather(z, indices, axis=axis)
+
+
 def bits(z: Tensor) -> Tensor:
     """The bits of float32 numbers, as int32. Keras's `view` needs a known shape on TensorFlow."""
     if not on_tensorflow():
@@ -107,19 +118,25 @@ def minimum(size: Tensor, limit: int) -> Tensor:
     return min(size, limit) if isinstance(size, int) else keras.ops.minimum(size, limit)
 
 
-def jit(layer: keras.Layer, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function of tensors with XLA. Each call reads the layer's current weights."""
+def jit(
+    layer: keras.Layer, function: Callable[..., Any], any_size: bool = False
+) -> Callable[..., Any]:
+    """Compile a function of tensors with XLA. Each call reads the layer's current weights.
+
+    With `any_size`, TensorFlow runs one graph for all sizes, without XLA. JAX has no such graph.
+    """
     if on_tensorflow():
         import tensorflow as tf
 
         # Asked for each shape by name, TensorFlow does not warn of tracing again.
         trace = functools.cache(
-            tf.function(function, jit_compile=True, autograph=False).get_concrete_function
+            tf.function(function, jit_compile=not any_size, autograph=False).get_concrete_function
         )
 
         def run(*inputs: Tensor) -> Any:
             tensors = [tf.convert_to_tensor(z) for z in inputs]
-            return trace(*(tf.TensorSpec(z.shape, z.dtype) for z in tensors))(*tensors)
+            shapes = (z.ndim * [None] if any_size else z.shape for z in tensors)
+            return trace(*map(tf.TensorSpec, shapes, (z.dtype for z in tensors)))(*tensors)
 
         return run
     import jax
@@ -132,3 +149,19 @@ def jit(layer: keras.Layer, function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*inputs)
 
     return lambda *inputs: stateless([v.value for v in variables], *inputs)
+
+
+def repeat(count: Tensor, step: Callable[[Tensor, Any], Any], state: Any) -> Any:
+    """`ops.fori_loop` for a state whose unknown sizes may change. A known count is unrolled."""
+    if isinstance(count, int):
+        for index in range(count):
+            state = step(index, state)
+        return state
+    import tensorflow as tf
+
+    def any_size(z: Tensor) -> Any:
+        return tf.TensorShape([size if size != 1 else None for size in z.shape])
+
+    shapes = tf.TensorShape(()), tf.nest.map_structure(any_size, state)
+    loop = (lambda i, _: i < count), (lambda i, state: (i + 1, step(i, state)))
+    return tf.while_loop(*loop, (0, state), shapes, parallel_iterations=1)[1]

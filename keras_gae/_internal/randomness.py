@@ -15,7 +15,8 @@ from keras import ops
 from keras_gae._internal import backends
 from keras_gae._internal.tensors import Tensor
 
-MASK_X, MASK_Y, NEIGHBOUR, SWAP, CANDIDATES, VARY = range(6)  # Each use has a stream of its own.
+# Each use has a stream of its own.
+MASK_X, MASK_Y, NEIGHBOUR, SWAP, CANDIDATES, VARY, CROP = range(7)
 
 
 def _hash(z: Tensor) -> Tensor:

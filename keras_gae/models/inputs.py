@@ -43,6 +43,7 @@ class Batch(NamedTuple):
     names: Tensor  # The same whenever a pair recurs, and 0 for a pair of no weight.
     groups: Tensor | None  # Pairs of one group are partners.
     warped: bool  # Whether the views were rendered here, each pair from an image of its own.
+    flow: Tensor | None = None  # Where each pixel of x is known to have moved.
 
 
 def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
@@ -78,7 +79,7 @@ def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
         weights = ops.ones_like(names)
     weights = ops.reshape(ops.cast(weights, "float32"), (-1,))
     views = [ops.cast(z, "float32") for z in views]
-    return Batch(views, weights, names * ops.sign(weights), groups, warped)
+    return Batch(views, weights, names * ops.sign(weights), groups, warped, keyed.get("flow"))
 
 
 def without_broken(batch: Batch, data: Any, bounded: Sequence[int]) -> tuple[Batch, Tensor]:

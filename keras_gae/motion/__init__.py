@@ -1,7 +1,8 @@
 """Movement between frames of any size: of each point, and of the camera."""
 
 from keras_gae.motion.camera import CameraEstimator, camera_path
-from keras_gae.motion.field import MotionEstimator
+from keras_gae.motion.flow import MotionEstimator
 from keras_gae.motion.refinement import RefinedRotation
+from keras_gae.motion.scenes import scene_pairs
 
 __all__ = ["CameraEstimator", "MotionEstimator", "RefinedRotation", "camera_path"]
