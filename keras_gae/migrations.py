@@ -1,15 +1,20 @@
 """All that opens a file of an older format. See docs/development.md for the formats."""
 
 import dataclasses
+import functools
 import math
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from keras_gae import zoo
 from keras_gae._internal import saving
 from keras_gae.estimation import Estimator
 from keras_gae.estimation.judge import Judge, log_odds
 from keras_gae.models.tied import TiedGatedAutoencoder
+from keras_gae.motion import MotionEstimator
 
 Config = dict[str, Any]
 
@@ -38,5 +43,35 @@ def state_the_judge(cls: type, version: int, config: Config) -> Config:
     return config | {"judge": dataclasses.asdict(judge)}
 
 
+def keep_the_autoencoder(cls: type, version: int, config: Config) -> Config:
+    """Before format 4, a `MotionEstimator` was an autoencoder and a solver with no weights."""
+    if version >= 4 or not issubclass(cls, MotionEstimator):
+        return config
+    return {"name": config["name"], "companion": config["autoencoder"]}
+
+
+def lend_the_zoos_network(model: Any, version: int) -> None:
+    """Such a model now answers as `image-motion` does."""
+    if version >= 4 or not isinstance(model, MotionEstimator):
+        return
+    warnings.warn(
+        "This `MotionEstimator` was saved by an earlier keras-gae. Its `autoencoder` is whole, but "
+        "the learned mapping of the zoo's `image-motion` now answers, in the same units. "
+        "Save it again to keep that mapping and end this warning.",
+        stacklevel=2,
+    )
+    pretrained = zoo.load("image-motion")
+    for name in ("network", "clock"):
+        getattr(model, name).set_weights(getattr(pretrained, name).get_weights())
+        for layer in saving.nested_layers(getattr(model, name)):
+            layer.load_own_variables = functools.partial(_load_if_stored, layer.load_own_variables)
+
+
+def _load_if_stored(load: Callable[[Any], None], store: Any) -> None:
+    if len(store.keys()):
+        load(store)
+
+
 def register() -> None:
-    saving.MIGRATIONS[:] = [read_all_factors, state_the_judge]
+    saving.MIGRATIONS[:] = [read_all_factors, state_the_judge, keep_the_autoencoder]
+    saving.COMPLETIONS[:] = [lend_the_zoos_network]

@@ -174,15 +174,22 @@ def calibrate_mnist(model):
     return keras_gae.calibrate(model, *pairs, period=360)
 
 
-def train_motion(seed):
+def train_sliding(seed):
     textures = data.load("textures", size=32, count=4000).astype("float32")
-    # The estimator shows the filters only each level's detail, so they learn on detail.
+    # `RefinedRotation` shows the filters only an image's detail, so they learn on detail.
     detail = textures - ndimage.gaussian_filter(textures, (0, 2, 2))
     sizes = {"factors": 32, "mappings": 4, "size": 8, "stride": 4, "hidden_units": (32,)}
     model = keras_gae.ConvolutionalGatedAutoencoder(
         filter_constraint=keras_gae.regularizers.CommonNorm(), **sizes, **OPTIONS
     )
     return trained(model, detail, transforms.Shift(-1.5, 1.5), seed, epochs=8, batch_size=16)
+
+
+def beside_the_flow(model):
+    """This is only the `autoencoder` of `image-motion`. `train_motion.py` trains its flow."""
+    flow = zoo.load("image-motion")
+    flow.autoencoder.set_weights(model.get_weights())
+    return flow
 
 
 def save(estimator, folder):
@@ -196,7 +203,7 @@ def save(estimator, folder):
 RECIPES = {
     "image-rotation": (train_rotation, calibrate_rotation),
     "image-shift": (train_shift, calibrate_shift),
-    "image-motion": (train_motion, motion.MotionEstimator),
+    "image-motion": (train_sliding, beside_the_flow),
     "mnist-rotation": (train_mnist, calibrate_mnist),
 }
 

@@ -1,8 +1,10 @@
 """Train `image-motion` on procedural scenes with known flow. It needs no download.
 
     python zoo/train_motion.py FOLDER [--epochs 140] [--filters learned|designed|random]
+    python zoo/train_motion.py FOLDER --publish
 
-Run it again to resume. JAX is the faster backend for this.
+The first writes FOLDER/network.npz: run it again to resume. JAX is the faster backend for it. The
+second puts those weights into the zoo.
 """
 
 import argparse
@@ -11,7 +13,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from keras_gae import motion
+from keras_gae import motion, zoo
 
 RATE, PAIRS = 4e-3, 1000  # An epoch has 250 steps.
 
@@ -46,11 +48,26 @@ def train(folder: Path, epochs: int, filters: str = "learned") -> motion.MotionE
     return model
 
 
+def publish(weights: Path, epochs: int) -> None:
+    """Replace the network of `image-motion`. Its `autoencoder` stays."""
+    model = motion.MotionEstimator(companion=zoo.load("image-motion").autoencoder)
+    model.network.set_weights(list(np.load(weights).values()))
+    for counter in model.clock.step, model.clock.length:  # So `fit` gives it the gentler rate.
+        counter.assign(epochs * PAIRS // 4)
+    model.clock.seed.assign(0)
+    zoo.save(model, Path(__file__).parent / "image-motion")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--epochs", type=int, default=140)
     parser.add_argument("--filters", choices=["learned", "designed", "random"], default="learned")
+    parser.add_argument("--publish", action="store_true", help="do not train; replace the zoo's")
     options = parser.parse_args()
-    model = train(**vars(options))
-    np.savez(options.folder / "network.npz", *model.network.get_weights())
+    weights = options.folder / "network.npz"
+    if options.publish:
+        publish(weights, options.epochs)
+    else:
+        model = train(options.folder, options.epochs, options.filters)
+        np.savez(weights, *model.network.get_weights())

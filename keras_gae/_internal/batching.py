@@ -16,23 +16,37 @@ class Batched:
     """A layer's function, compiled, and fed in batches that keep memory flat.
 
     XLA compiles once for each shape, so batches are padded to a power of four.
+
+    Args:
+        layer: Holds the weights that the function reads.
+        function: Takes and gives tensors with a row for each example.
+        any_size: As for `backends.jit`.
+        convert: What each part of an array goes through first.
     """
 
-    def __init__(self, layer: keras.Layer, function: Callable[..., Any]) -> None:
-        self._layer, self._function = layer, function
+    def __init__(
+        self,
+        layer: keras.Layer,
+        function: Callable[..., Any],
+        any_size: bool = False,
+        convert: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
+        self._layer, self._function, self._convert = layer, function, convert
+        self._any_size = any_size and backends.on_tensorflow()
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *arrays: np.ndarray) -> Any:
         """The function's results for all rows."""
         if self._compiled is None:
-            self._compiled = backends.jit(self._layer, self._function)
+            self._compiled = backends.jit(self._layer, self._function, self._any_size)
         limit = min(MOST_ROWS, max(1, MOST_VALUES // max(array[0].size for array in arrays)))
         total = len(arrays[0])
         results: list[np.ndarray] = []
         for start in range(0, total, limit):
             count = min(limit, total - start)
-            rows, size = slice(start, start + count), min(limit, _power_of_four(count))
-            outputs = self._compiled(*(_batch(array[rows], size) for array in arrays))
+            rows = slice(start, start + count)
+            size = count if self._any_size else min(limit, _power_of_four(count))
+            outputs = self._compiled(*(_batch(self._convert(z[rows]), size) for z in arrays))
             parts = [np.asarray(z)[:count] for z in keras.tree.flatten(outputs)]
             results = results or [np.empty((total, *z.shape[1:]), z.dtype) for z in parts]
             for result, part in zip(results, parts, strict=True):

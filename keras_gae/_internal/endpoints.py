@@ -1,7 +1,8 @@
 """What an export computes: a model's calls as TensorFlow graphs that take raw pixels.
 
 Every model offers `call([x, y])`, and the `image_shape` and `y_shape` of these, with `None` for an
-axis of any size. An autoencoder also offers `decode(x, code)`, and an estimator its `autoencoder`.
+axis of any size. An autoencoder also offers `decode(x, code)`, and an estimator `estimate`
+and, if it has one, its `autoencoder`.
 """
 
 import functools
@@ -55,11 +56,14 @@ def endpoints_of(model: keras.Model, input_signature: Any) -> Endpoints:
         return transform(c, **encode(a, b))
 
     endpoints = {}
-    if autoencoder is not model:
+    if hasattr(model, "estimate"):
         endpoints["estimate"] = _traced(lambda x, y: model([x, y]), images(model, "x", "y"))
-    endpoints["encode"] = _traced(encode, images(autoencoder, "x", "y"))
-    code = endpoints["encode"].get_concrete_function().structured_outputs["code"]
-    code_spec = tf.TensorSpec(code.shape, code.dtype, "code")
+    if hasattr(autoencoder, "decode"):
+        endpoints["encode"] = _traced(encode, images(autoencoder, "x", "y"))
+        code = endpoints["encode"].get_concrete_function().structured_outputs["code"]
+        code_spec = tf.TensorSpec(code.shape, code.dtype, "code")
+        endpoints["transform"] = _traced(transform, [*images(autoencoder, "x"), code_spec])
+        endpoints["analogy"] = _traced(analogy, images(autoencoder, "a", "b", "c"))
 
     def serve(inputs: list[Tensor]) -> Any:
         """`model(inputs)`, from a graph that is already there."""
@@ -67,11 +71,7 @@ def endpoints_of(model: keras.Model, input_signature: Any) -> Endpoints:
             return endpoints["estimate"](*inputs)
         return endpoints["encode"](*inputs)["code"]
 
-    return endpoints | {
-        "transform": _traced(transform, [*images(autoencoder, "x"), code_spec]),
-        "analogy": _traced(analogy, images(autoencoder, "a", "b", "c")),
-        "serve": _traced(serve, [images(model, "x", "y")]),
-    }
+    return endpoints | {"serve": _traced(serve, [images(model, "x", "y")])}
 
 
 def in_parts(endpoint: Any) -> Any:

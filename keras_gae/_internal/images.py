@@ -58,7 +58,7 @@ def fits(shape: Any, image_shape: Shape) -> bool:
     An axis that is `None` in `image_shape` may have any length.
     """
     given = tuple(None if image_shape[i : i + 1] == (None,) else n for i, n in enumerate(shape))
-    grey = (*image_shape[:2], 1)
+    grey = (*image_shape[:2], None if image_shape[2:] == (None,) else 1)
     return given == image_shape or {given, image_shape} == {grey, grey[:2]}
 
 

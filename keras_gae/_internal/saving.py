@@ -9,10 +9,12 @@ import keras
 from keras_gae._internal import serving
 from keras_gae._internal.atomic import replacing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Each takes a class, the format of its config and that config, and gives a newer config.
 # `keras_gae.migrations` lists them here.
 MIGRATIONS: list[Callable[[type, int, dict[str, Any]], dict[str, Any]]] = []
+# Each takes the model that such a config has made, and the format, before the weights are read.
+COMPLETIONS: list[Callable[[Any, int], None]] = []
 
 
 class SavedSafely(keras.Model):
@@ -43,8 +45,9 @@ class SavedSafely(keras.Model):
     ) -> None:
         """Export for serving: raw uint8 images `(n, height, width, channels)` in, any `n`.
 
-        The endpoints are `encode(x, y)`, `transform(x, code)`, `analogy(a, b, c)`, an estimator's
-        `estimate(x, y)`, and Keras's `serve([x, y])`. It needs the TensorFlow backend.
+        The endpoints are an autoencoder's `encode(x, y)`, `transform(x, code)` and
+        `analogy(a, b, c)`, an estimator's `estimate(x, y)`, and Keras's `serve([x, y])`. It needs
+        the TensorFlow backend.
 
         Args:
             filepath: A folder, or a .tflite or .onnx file. An earlier export is replaced once the
@@ -75,6 +78,8 @@ class SavedSafely(keras.Model):
         for migrate in MIGRATIONS:
             config = migrate(cls, version, config)
         model = cls(**keras.saving.deserialize_keras_object(config, custom_objects))
+        for complete in COMPLETIONS:
+            complete(model, version)
         for layer in model.layers:
             if layer.name in frozen:
                 layer.trainable = False

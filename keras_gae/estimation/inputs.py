@@ -41,7 +41,7 @@ def _as_batch(held: Any, image_shape: Any, name: str) -> tuple[np.ndarray, bool]
     single = _is_single(array.shape, image_shape)
     batch = array[None] if single else array
     if None in image_shape:
-        _check_frames(batch.shape, name)
+        check_frames(batch.shape, name)
     else:
         images.check_shape(batch.shape, image_shape, name)
     return batch, single
@@ -78,7 +78,7 @@ def _is_single(shape: images.Shape, image_shape: Any) -> bool:
     return images.fits(shape, image_shape) and not images.fits(shape[1:], image_shape)
 
 
-def _check_frames(shape: images.Shape, name: str) -> None:
+def check_frames(shape: images.Shape, name: str) -> None:
     if len(shape) not in (3, 4) or min(shape[1:3]) < SMALLEST_SIDE or shape[3:] > (MOST_CHANNELS,):
         moved = len(shape) == 4 and shape[1] <= MOST_CHANNELS < shape[3]
         raise ValueError(

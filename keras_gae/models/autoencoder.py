@@ -245,15 +245,33 @@ class Autoencoder(PairModel):
 
     # On arrays.
 
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        super().compile(*args, **kwargs)
+    def compile(self, optimizer: Any = None, loss: Any = None, **kwargs: Any) -> None:
+        """As `keras.Model.compile`. XLA is on unless turned off.
+
+        `loss` and `metrics` compare each image with its reconstruction. They and the optimizer
+        stay as they were unless given: at first the squared error, none, and the recipe's.
+        """
+        if loss is not None:
+            self.pixel_loss.use(loss)
+        super().compile(optimizer, **kwargs)
         # Anew, since a loss may change what the decoder's output means.
         self._encode = Batched(self, lambda x, y: self([x, y]))
         self._decode = Batched(self, functools.partial(self._drawn, inverse=False))
         self._undo = Batched(self, functools.partial(self._drawn, inverse=True))
         self._compare = Batched(self, self.symmetric_error)
 
-    compile.__doc__ = PairModel.compile.__doc__
+    def get_compile_config(self) -> dict[str, Any]:
+        loss = keras.saving.serialize_keras_object(self.pixel_loss.compiled)
+        return super().get_compile_config() | {"loss": loss}
+
+    @property
+    def _bounded(self) -> tuple[int, ...]:
+        return self.pixel_loss.bounded
+
+    def _prepare(self, *args: Any, **kwargs: Any) -> inputs.Fed:
+        fed = super()._prepare(*args, **kwargs)
+        self.pixel_loss.check(fed)
+        return fed
 
     def _drawn(self, x: Tensor, codes: Tensor, inverse: bool) -> Tensor:
         """Bytes come back as bytes, so that no float copy of them all is ever held."""

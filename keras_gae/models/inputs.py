@@ -3,7 +3,7 @@
 import itertools
 import math
 import types
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
 
 import keras
@@ -16,6 +16,7 @@ from keras_gae._internal.rendering import render
 from keras_gae._internal.tensors import Tensor
 
 X, Y = 0, 1  # The sides of a pair, and their banks of filters.
+Fed = tuple[Any, Any, Any]  # What Keras's loops take as `x`, `y` and `sample_weight`.
 FORMS = (
     "Pass pairs as `x, y`, as `[x, y]`, or as batches of `(x, y)`, `(x, y, sample_weight)`, "
     '`{"x": ..., "y": ..., "group": ...}` or `{"image": ..., "warps": ...}`; '
@@ -46,10 +47,23 @@ class Batch(NamedTuple):
     flow: Tensor | None = None  # Where each pixel of x is known to have moved.
 
 
+def by_name(data: Any) -> dict[str, Any]:
+    """A batch of any form as a dict."""
+    first, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+    if isinstance(first, list | tuple) and y is None and len(first) == 2:
+        first, y = first
+    if _is_array(first) and _is_array(y):
+        return {"x": first, "y": y, "sample_weight": weights}
+    forms = {"image", "warps"}, {"frames"}, {"x", "y"}
+    if isinstance(first, dict) and y is None and any(keys <= set(first) for keys in forms):
+        return {"sample_weight": weights, **first}
+    found = keras.tree.map_structure(lambda z: getattr(z, "shape", z), data)
+    raise ValueError(f"{FORMS} Received: a batch of shapes {found}")
+
+
 def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
     """At the door of the step: render a batch of any form, and check its shapes."""
-    first, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-    keyed = first if isinstance(first, dict) and y is None else {}
+    keyed = by_name(data)
     if warped := {"image", "warps"} <= set(keyed):
         check_shape(keyed["image"].shape, shapes.x, "image")
         warps = _views(keyed["warps"], (2, 3), "warps", most_views)
@@ -57,16 +71,9 @@ def unpack(data: Any, shapes: Shapes, most_views: int | None = None) -> Batch:
         given = [keyed["image"][:, ::4, ::4], warps]  # Enough to tell one pair from another.
     elif "frames" in keyed:
         given = views = _unstack(_views(keyed["frames"], None, "frames", most_views))
-    elif {"x", "y"} <= set(keyed):
-        given = views = [keyed["x"], keyed["y"]]
-    elif isinstance(first, list | tuple) and y is None and len(first) == 2:
-        given = views = list(first)
-    elif _is_array(first) and _is_array(y):
-        given = views = [first, y]
     else:
-        found = keras.tree.map_structure(lambda z: getattr(z, "shape", z), data)
-        raise ValueError(f"{FORMS} Received: a batch of shapes {found}")
-    weights, groups = keyed.get("sample_weight", weights), keyed.get("group")
+        given = views = [keyed["x"], keyed["y"]]
+    weights, groups = keyed["sample_weight"], keyed.get("group")
     check_shape(views[0].shape, shapes.x, "x")
     check_shape(views[1].shape, shapes.y, "y")
     check_counts(x=views[0], y=views[1], sample_weight=weights, group=groups)
@@ -120,7 +127,7 @@ def _unstack(views: Tensor) -> list[Tensor]:
 
 def prepare(
     shapes: Shapes, x: Any, y: Any = None, sample_weight: Any = None, repeat: bool = False
-) -> tuple[Any, Any, Any]:
+) -> Fed:
     """Before the loop: check what can be checked, and give Keras a form that it reads whole.
 
     With `repeat`, a stream whose end Keras cannot foresee begins again when it gets there.
@@ -156,11 +163,11 @@ def as_arrays(shapes: Shapes, x: Any, y: Any) -> list[Any]:
     return [x, y]
 
 
-def prepare_held_out(shapes: Shapes, held_out: Any, steps: int | None) -> tuple[Any, Any, Any]:
+def prepare_held_out(prepare: Callable[..., Fed], held_out: Any, steps: int | None) -> Fed:
     """`prepare` for `validation_data`, which may be a tuple and is read anew after each epoch."""
     parts = isinstance(held_out, tuple) or (isinstance(held_out, list) and not _is_stream(held_out))
     x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(held_out) if parts else (held_out,))
-    fed, y, weights = prepare(shapes, x, y, weights)
+    fed, y, weights = prepare(x, y, weights)
     if isinstance(fed, types.GeneratorType):  # Keras cannot rewind one, so keep its batches.
         fed = _Listed(list(itertools.islice(fed, steps)))
     return fed, y, weights

@@ -15,16 +15,15 @@ from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.schedules import Clock
 from keras_gae._internal.tensors import Tensor
 from keras_gae.models import inputs, speed
-from keras_gae.models.inputs import Batch
-from keras_gae.models.losses import PixelLoss
 from keras_gae.optimizers import CosineAdam
+
+FED = "x", "y", "sample_weight"
 
 
 class PairModel(SavedSafely):
     """Keras's own loops around a `compute_loss` that takes a `Batch`."""
 
     shapes: inputs.Shapes
-    pixel_loss: PixelLoss
     steps_per_execution: int
 
     def __init__(self, planned_until: int = 0, **kwargs: Any) -> None:
@@ -35,10 +34,9 @@ class PairModel(SavedSafely):
 
     def train_step(self, *args: Any) -> Any:
         *state, data = args  # JAX passes its state first.
-        batch, broken = self._unpack(data)
 
         def objective() -> tuple[Tensor, dict[str, Tensor]]:
-            loss, logs = self._loss_and_logs(batch, broken, training=True)
+            loss, logs = self._loss_and_logs(data, training=True)
             logs |= self.scheduled() | {"rate": self._rate()}
             self.clock.step.assign_add(1)
             return loss, logs
@@ -48,20 +46,19 @@ class PairModel(SavedSafely):
 
     def test_step(self, *args: Any) -> Any:
         *state, data = args
-        batch, broken = self._unpack(data)
-        return steps.measure(self, lambda: self._loss_and_logs(batch, broken, False), *state)
+        return steps.measure(self, lambda: self._loss_and_logs(data, training=False), *state)
 
     def predict_step(self, *args: Any) -> Any:
         *state, data = args
         return super().predict_step(*state, (inputs.unpack(data, self.shapes, 2).views,))
 
-    def _unpack(self, data: Any) -> tuple[Batch, Tensor]:
-        batch = inputs.unpack(data, self.shapes)
-        return inputs.without_broken(batch, data, self.pixel_loss.bounded)
+    @property
+    def _bounded(self) -> tuple[int, ...]:
+        """The sides of a pair that must lie in [0, 1]."""
+        return ()
 
-    def _loss_and_logs(
-        self, batch: Batch, broken: Tensor, training: bool
-    ) -> tuple[Tensor, dict[str, Tensor]]:
+    def _loss_and_logs(self, data: Any, training: bool) -> tuple[Tensor, dict[str, Tensor]]:
+        batch, broken = inputs.without_broken(inputs.unpack(data, self.shapes), data, self._bounded)
         self.clock.broken_pairs.assign_add(ops.cast(broken, self.clock.step.dtype))
         loss = self.compute_loss(batch, training=training)
         mean = next(metric for metric in self.metrics if metric.name == "loss")
@@ -78,7 +75,7 @@ class PairModel(SavedSafely):
     def refuse_broken_pairs(self, source: str) -> None:
         """Raise an error for the pairs that the steps have left out."""
         if count := int(self.clock.broken_pairs.numpy()):
-            bounded = self.pixel_loss.bounded
+            bounded = self._bounded
             also = ", or values outside [0, 1], which cross-entropy cannot take" if bounded else ""
             raise ValueError(
                 f"{count} pairs of {source} hold NaN or infinite values{also}. "
@@ -121,12 +118,8 @@ class PairModel(SavedSafely):
         if isinstance(optimizer := self._inner_optimizer(), CosineAdam):
             optimizer.plan(steps, resume, trained=progress > 0.5)
 
-    def compile(self, optimizer: Any = None, loss: Any = None, **kwargs: Any) -> None:
-        """As `keras.Model.compile`. XLA is on unless turned off.
-
-        `loss` and `metrics` compare each image with its reconstruction. They and the optimizer
-        stay as they were unless given: at first the squared error, none, and the recipe's.
-        """
+    def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
+        """As `keras.Model.compile`, with no `loss`. The optimizer and the metrics stay."""
         if kwargs.get("loss_weights") is not None:
             raise ValueError("A gated autoencoder has one loss, so it takes no `loss_weights`.")
         if kwargs.get("jit_compile", "auto") == "auto":
@@ -134,8 +127,6 @@ class PairModel(SavedSafely):
         self._chooses_execution = "steps_per_execution" not in kwargs
         if optimizer is None:  # The same, started afresh: the trainable weights may have changed.
             optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
-        if loss is not None:
-            self.pixel_loss.use(loss)
         given = {name: kwargs.pop(name, None) for name in ("metrics", "weighted_metrics")}
         self._given.metrics |= {name: value for name, value in given.items() if value is not None}
         super().compile(optimizer, **self._given.metrics, **kwargs)
@@ -148,7 +139,7 @@ class PairModel(SavedSafely):
         config = super().get_compile_config() | {"optimizer_built": self.optimizer.built}
         if self._chooses_execution:
             del config["steps_per_execution"]
-        return config | {"loss": keras.saving.serialize_keras_object(self.pixel_loss.compiled)}
+        return config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         config = keras.saving.deserialize_keras_object(config)
@@ -163,21 +154,22 @@ class PairModel(SavedSafely):
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.fit`, on pairs: `x, y`, `[x, y]`, or any iterable of batches."""
-        options = _named(super().fit, x, y, *args, **kwargs)
+        options = named_arguments(super().fit, x, y, *args, **kwargs)
         if isinstance(x, dict) and "group" in x and options.get("shuffle", True):
             raise ValueError(
                 "Partners must share a batch, and shuffling these rows would part them. "
                 "Pass `data.grouped_pairs(x, y, groups)`, with None or NaN for no partner."
             )
         count = options.get("steps_per_epoch") or inputs.batch_count(x)
-        options |= self._prepared(x, y, options.get("sample_weight"), repeat=bool(count))
+        options |= zip(
+            FED, self._prepare(x, y, options.get("sample_weight"), bool(count)), strict=True
+        )
         if isinstance(options["x"], types.GeneratorType):
             options["steps_per_epoch"] = count
         if options.get("validation_data") is not None:
             options["validation_data"] = inputs.prepare_held_out(
-                self.shapes, options["validation_data"], options.get("validation_steps")
+                self._prepare, options["validation_data"], options.get("validation_steps")
             )
-            self.pixel_loss.check(options["validation_data"])
         options["callbacks"] = [Pacer(), *keras.tree.flatten(options.get("callbacks") or [])]
         with self._executing(speed.steps_per_execution(options)), warnings.catch_warnings():
             # Keras warns of its own default, `shuffle=True`, whenever the input is a stream.
@@ -186,12 +178,12 @@ class PairModel(SavedSafely):
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.evaluate`: the loss with no masking, no partners and no CIR."""
-        options = _named(super().evaluate, x, y, *args, **kwargs)
+        options = named_arguments(super().evaluate, x, y, *args, **kwargs)
         if isinstance(options.get("callbacks"), keras.callbacks.CallbackList) and any(
             isinstance(callback, Pacer) for callback in options["callbacks"].callbacks
         ):  # `fit` validates, on what it has prepared.
             return super().evaluate(**options)
-        options |= self._prepared(x, y, options.get("sample_weight"))
+        options |= zip(FED, self._prepare(x, y, options.get("sample_weight")), strict=True)
         before = self.clock.broken_pairs.numpy()  # A callback may evaluate within an epoch.
         self.clock.broken_pairs.assign(0)
         with self._executing(1):
@@ -200,10 +192,8 @@ class PairModel(SavedSafely):
         self.clock.broken_pairs.assign(before)
         return result
 
-    def _prepared(self, x: Any, y: Any, sample_weight: Any, repeat: bool = False) -> dict[str, Any]:
-        fed = inputs.prepare(self.shapes, x, y, sample_weight, repeat)
-        self.pixel_loss.check(fed)
-        return dict(zip(("x", "y", "sample_weight"), fed, strict=True))
+    def _prepare(self, x: Any, y: Any, sample_weight: Any, repeat: bool = False) -> inputs.Fed:
+        return inputs.prepare(self.shapes, x, y, sample_weight, repeat)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.predict`: the codes of `[x, y]`, or of batches of pairs."""
@@ -213,7 +203,7 @@ class PairModel(SavedSafely):
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.train_on_batch`. The scheduled values come only with `return_dict`."""
-        options = _named(super().train_on_batch, *args, **kwargs)
+        options = named_arguments(super().train_on_batch, *args, **kwargs)
         logs = super().train_on_batch(**(options | {"return_dict": True}))
         if options.get("return_dict"):
             return logs
@@ -263,7 +253,7 @@ class Pacer(keras.callbacks.Callback):
         self.model.refuse_broken_pairs(f"epoch {epoch + 1}{validated}")
 
 
-def _named(method: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+def named_arguments(method: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """The arguments of a call, all by name."""
     arguments = inspect.signature(method).bind(*args, **kwargs).arguments
     extra = arguments.pop("kwargs", {})

@@ -5,4 +5,4 @@ from keras_gae.motion.flow import MotionEstimator
 from keras_gae.motion.refinement import RefinedRotation
 from keras_gae.motion.scenes import scene_pairs
 
-__all__ = ["CameraEstimator", "MotionEstimator", "RefinedRotation", "camera_path"]
+__all__ = ["CameraEstimator", "MotionEstimator", "RefinedRotation", "camera_path", "scene_pairs"]

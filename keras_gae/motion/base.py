@@ -12,17 +12,18 @@ from keras_gae._internal.batching import Batched
 from keras_gae._internal.saving import SavedSafely, copy_model
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_pairs
-from keras_gae.estimation.resampling import grey
+from keras_gae.estimation.resampling import LUMA, grey
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 
 MOST_PIXELS = 2**26
+ANY_FRAME: Any = (None, None, None)
 
 
 class FrameEstimator(SavedSafely):
     """An estimator for frames of any size, grey or colour, that is made of other models."""
 
     parts: ClassVar[tuple[str, ...]]  # The names of those models: its attributes and arguments.
-    image_shape = y_shape = (None, None, None)
+    image_shape = y_shape = ANY_FRAME
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
@@ -34,16 +35,29 @@ class FrameEstimator(SavedSafely):
 
         It takes arrays, paths and Pillow images, as `Estimator.estimate` does.
         """
-        x, y = as_pairs(x, y, self.image_shape)
-        if x.shape[1] * x.shape[2] > MOST_PIXELS:
-            raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={x.shape}")
-        return self._estimate(x, y)
+        return self._estimate(*as_frames(x, y))
 
     def get_config(self) -> dict[str, Any]:
         parts = keras.saving.serialize_keras_object({n: getattr(self, n) for n in self.parts})
         for part in parts.values():
             part.pop("compile_config", None)  # The state of an optimizer is of no use here.
         return super().get_config() | parts
+
+
+def as_frames(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Two checked batches of frames of one size, from all that `estimate` takes."""
+    x, y = as_pairs(x, y, ANY_FRAME)
+    if x.shape[1] * x.shape[2] > MOST_PIXELS:
+        raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={x.shape}")
+    return x, y
+
+
+def as_grey(frames: np.ndarray) -> np.ndarray:
+    """`grey` for arrays, so that one graph serves every dtype and number of channels."""
+    planes = np.moveaxis(frames, -1, 0) if frames.ndim == 4 else [frames]
+    if len(planes) < 3:
+        return np.asarray(planes[0], "float32")
+    return sum(z.astype("float32") * share for z, share in zip(planes, LUMA, strict=False))
 
 
 def standard_frames(inputs: Sequence[Tensor]) -> Tensor:

@@ -12,7 +12,7 @@ from keras_gae._internal.batching import Batched
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import planes, similarity
 from keras_gae.motion.base import FrameEstimator
-from keras_gae.motion.field import MotionEstimator
+from keras_gae.motion.flow import MotionEstimator
 from keras_gae.motion.phases import Evidence
 
 POINTS = 48  # Along each side of the frame.

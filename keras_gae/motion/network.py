@@ -30,7 +30,7 @@ from keras_gae.motion.pyramid import (
 )
 
 RING = np.array([(i, j) for j in (-1, 0, 1) for i in (-1, 0, 1) if i or j], "float32")
-# A cell may take over the movement of these cells, itself first, or one of these steps from its own.
+# A cell may take over the movement of these cells, itself first, or take one of these steps.
 NEIGHBOURS = np.concatenate([np.zeros((1, 2), "float32"), RING, 3 * RING])
 STEPS = np.array([(4, 0), (-4, 0), (0, 4), (0, -4)], "float32")
 CANDIDATES = len(NEIGHBOURS) + len(STEPS) + 2  # And the best match anywhere, and no movement.

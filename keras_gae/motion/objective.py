@@ -1,5 +1,8 @@
 """What the flow network learns from: known flow, or how well y redraws x. Each pair's loss."""
 
+from typing import Any
+
+import numpy as np
 from keras import ops
 
 from keras_gae._internal.tensors import Tensor
@@ -8,6 +11,12 @@ from keras_gae.motion.network import FlowNetwork
 from keras_gae.motion.pyramid import edged, grid, sample
 
 UNKNOWN = 1e9  # Flow of this size, or NaN, is not known, as in Middlebury's files.
+
+
+def with_unknown_marked(flow: Any) -> np.ndarray:
+    """An array of flow, with `UNKNOWN` wherever it is NaN, infinite or masked."""
+    flow = np.ma.filled(np.ma.asarray(flow, "float32"), UNKNOWN)
+    return np.where(np.isfinite(flow), flow, UNKNOWN)
 
 
 def supervised(network: FlowNetwork, frames: Tensor, truth: Tensor) -> Tensor:
