@@ -34,6 +34,7 @@ class Task(NamedTuple):
     held_out: Labelled
     encoder: str | None = "conv"
     period: Any = None
+    tolerance: Any = None
 
 
 def turntables(known: np.ndarray, unseen: np.ndarray, most: int, epochs: int) -> Task:
@@ -90,6 +91,7 @@ def digits(split: str) -> Task:
         data.labelled_pairs(unseen, moves, seed=2),
         None,
         moves.period,
+        (10, 6, 6, 1),  # Only the angle is scored, so any shift and zoom are to count as right.
     )
 
 
@@ -125,7 +127,8 @@ def rows(arguments: argparse.Namespace) -> Iterator[list[str]]:
         task = TASKS[name](arguments.split)
         for recipe in [arguments.only] if arguments.only else RECIPES:
             path = arguments.runs / f"partners-{name}-{recipe}-{arguments.split}.keras"
-            estimator = calibrate(trained(task, recipe, path), *task.labelled, task.period)
+            model = trained(task, recipe, path)
+            estimator = calibrate(model, *task.labelled, task.period, task.tolerance)
             yield [name, recipe, *scores(estimator, task), path.with_suffix(".txt").read_text()]
             if arguments.publish and (name, recipe, arguments.split) == ("norb", "default", "test"):
                 zoo.save(estimator, zoo.ROOT / "norb-turntable")

@@ -12,6 +12,7 @@ from scipy import ndimage
 import keras_gae
 from keras_gae import calibrate, data, transforms
 from keras_gae._internal.algebra import solve
+from keras_gae.estimation import calibration
 from keras_gae.estimation.background import has_plain_background, quieten
 from keras_gae.estimation.fitted import wrap
 from keras_gae.estimation.regression import CodeReadout, fit_regression, swapping_negates
@@ -104,6 +105,41 @@ def test_answers_on_pairs_unlike_the_labels_are_right_or_not_confident(estimator
         for result in estimator.estimate(a, b), estimator.estimate(x, b):
             wrong = degrees_off(result["value"], angles) > 10
             assert np.mean(wrong & (result["confidence"] >= 0.5)) <= 0.05 < np.mean(wrong)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("readout", [SpectralReadout, CodeReadout])
+def test_an_object_that_hides_its_turn_is_not_confidently_at_rest(readout, monkeypatch):
+    rng, waves = np.random.default_rng(0), np.arange(1, 9)[:, None]
+    phases = waves * np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    keras.utils.set_random_seed(0)
+    model = keras_gae.TiedGatedAutoencoder((32,), 16, 4)
+    model.factor.kernels[0].assign(np.vstack([np.cos(phases), np.sin(phases)]).T)
+
+    def pairs(faintest, boldest):
+        """Marks that go round on a body, which looks the same from all sides."""
+        turns, strengths = rng.choice(range(-40, 41, 20), 256), rng.uniform(faintest, boldest, 256)
+        body, marks = phases + rng.uniform(0, 7, (2, 256, 8, 1))
+        views = (
+            np.cos(body) + (strengths * np.cos(marks - waves * angle[:, None, None]).T).T
+            for angle in np.deg2rad([0 * turns, turns])
+        )
+        return *(np.sum(view / waves, axis=1) for view in views), turns
+
+    fits, place = calibration._fits, int(readout is SpectralReadout)
+    monkeypatch.setattr(calibration, "_fits", lambda *given: [fits(*given)[place]])
+    estimator = calibrate(model, *pairs(1.5, 5), tolerance=10)
+    assert isinstance(estimator.readout, readout)
+
+    def wrong_and_sure(x, y, turns):
+        result = keras.tree.map_structure(ops.convert_to_numpy, estimator([x, y]))
+        return np.abs(result["value"] - turns) > 10, result["confidence"] >= 0.5
+
+    wrong, sure = wrong_and_sure(*pairs(1.5, 5))
+    assert sure[~wrong].mean() >= 0.9
+    wrong, sure = wrong_and_sure(*pairs(0.1, 0.3))
+    assert np.mean(wrong & sure) <= 0.05 < 0.5 < wrong.mean()
+    assert sure[~wrong].mean() >= 0.9  # Those that really are at rest.
 
 
 def test_the_expected_error_is_that_which_is_made(estimator, unseen):

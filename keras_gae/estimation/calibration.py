@@ -44,6 +44,7 @@ def calibrate(
             columns or one for each. Cyclic estimates lie in [-period / 2, period / 2).
         tolerance: The largest error that counts as right for the confidence, for all columns or
             for each. By default a 36th of the period, or else a twelfth of the values' span.
+            An answer is right only if all its columns are.
 
     Example:
         >>> from keras_gae import data, transforms, zoo
@@ -87,12 +88,13 @@ def calibrate(
     fit, trials = examine(model, fits, labelled, tolerance, plain_background)
     readout = fit(np.arange(len(x)))
     ranges = ops.convert_to_numpy(readout.ranges())
+    trials = trials._replace(errors=trials.errors / ranges)
     return Estimator(
         model,
         readout=readout,
         codebook=Codebook.fit(codes, values, periods),
         value_shape=value_shape,
-        judge=Judge.fit(trials._replace(errors=trials.errors / ranges), tolerance / ranges),
+        judge=Judge.fit(trials, tolerance / ranges, has_surplus=model.shapes.alike),
         plain_background=plain_background,
     )
 

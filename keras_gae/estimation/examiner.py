@@ -18,7 +18,7 @@ Fit = Callable[[np.ndarray], Any]  # From rows of the labelled pairs to a readou
 Reader = Callable[[Pairs], tuple[np.ndarray, np.ndarray]]  # To errors, certainty and signs.
 
 FEWEST, MOST = 100, 1024  # Pairs to hold out, a quarter of all at a time.
-ROWS = 256  # Pairs in a batch.
+FEWEST_VARIED = 256  # Pairs in each variation of a fold.
 WELL_FITTING = 0.6  # A quantile of the mismatch of right answers.
 
 
@@ -29,19 +29,21 @@ def examine(
     rows, rng = np.arange(len(labelled.x)), np.random.default_rng(0)
     size = min(-(-len(rows) // 4), MOST)
     folds = [rows[start : start + size] for start in rows[:FEWEST:size]]
+    count = max(size, FEWEST_VARIED)  # Each reading is of this many pairs, and so compiles once.
 
     def reader(fit: Fit, fold: np.ndarray) -> Reader:
         return _reader(model, fit(np.delete(rows, fold)), plain_background)
 
     readers = [reader(fit, folds[0]) for fit in fits]
-    first = labelled.take(folds[0])
-    best = int(np.argmin([np.mean(np.abs(read(first)[0]) / tolerance) for read in readers]))
+    first = labelled.take(np.resize(folds[0], count))
+    best = int(np.argmin([np.mean(np.abs(read(first)[0][:size]) / tolerance) for read in readers]))
     parts = []
     for fold in folds:
         read = readers[best] if fold is folds[0] else reader(fits[best], fold)
-        varied = variations(labelled, np.resize(fold, ROWS * -(-size // ROWS)), rng)
-        for kind, pairs in enumerate(itertools.chain([labelled.take(fold)], varied)):
-            errors, signs = read(pairs)
+        repeated = np.resize(fold, count)
+        varied = variations(labelled, repeated, rng)
+        for kind, pairs in enumerate(itertools.chain([labelled.take(repeated)], varied)):
+            errors, signs = (z[: count if kind else len(fold)] for z in read(pairs))
             errors = errors if pairs.moves is None else _beyond(pairs.moves, errors)
             flags = (np.full(len(signs), z) for z in (kind == 0, pairs.lucky, pairs.guessed))
             parts.append((signs[:, 1:], signs[:, 0], np.abs(errors), *flags))
@@ -63,13 +65,8 @@ def _reader(model: Any, readout: Any, plain_background: bool) -> Reader:
     run = measure if backends.on_tensorflow() else Batched(readout, measure)
 
     def read(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-        # Batches of one size and dtype compile once.
-        count = -(-len(pairs.x) // ROWS)
-        x, y = (np.resize(z.astype("float32"), (count, ROWS, *z.shape[1:])) for z in pairs[:2])
-        estimates, signs = (
-            np.vstack(parts, dtype="float64")[: len(pairs.x)]
-            for parts in zip(*map(run, x, y), strict=True)
-        )
+        results = run(pairs.x.astype("float32"), pairs.y.astype("float32"))
+        estimates, signs = (np.asarray(z, "float64") for z in results)
         return wrap(estimates - pairs.values, readout.periods, np), signs
 
     return read

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_gae._internal import images
 from keras_gae._internal.tensors import Tensor
 
 Periods = Sequence[float | None]  # One for each column of the values; None if it is not cyclic.
@@ -23,8 +24,23 @@ class Reading(NamedTuple):
     others: Sequence[Tensor] = ()  # Further signs of failure that a readout has, as logarithms.
 
     def signs(self) -> list[Tensor]:
-        """What a `Judge` goes by."""
+        """What a `Judge` goes by. New signs go last: a saved judge reads those that it knows."""
         return [ops.log(ops.maximum(self.mismatch, SMALLEST)), *self.others]
+
+
+def signs_of_change(autoencoder: Any, x: Tensor, y: Tensor, turn: Tensor) -> list[Tensor]:
+    """How much the images differ, and the surplus: how much that is for the size of the answer.
+
+    A turned cup fits "no turn" as well as a thing at rest does, but has changed more.
+
+    Args:
+        autoencoder: The model, whose x and y have one shape.
+        x, y: The pairs.
+        turn: Each value, less that for no change, as a share of its column's range: `(n, d)`.
+    """
+    a, b = (images.standardize(autoencoder.contrast.levelled(z, 0))[0] for z in (x, y))
+    change = ops.log(ops.mean(ops.square(a - b), images.pixel_axes(a)) / 2 + SMALLEST)
+    return [change, change - 2 * ops.log(ops.mean(ops.abs(turn), axis=1) + SMALLEST**0.5)]
 
 
 class Fitted(keras.Layer):

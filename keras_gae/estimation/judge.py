@@ -16,6 +16,7 @@ RIDGE = 1e-4
 COST, STRICTNESS = 4.0, np.geomspace(0.25, 6, 40)
 KEPT = 0.97  # Of the right answers on labelled pairs, this share stays confident,
 MISSED = 0.02  # unless more than this share of the confident answers there would be wrong.
+SURPLUS = 2.0  # Confidence is halved at this multiple of the labelled pairs' highest usual surplus.
 RARITY = 0.1  # For the expected error, all variations weigh this share of the labelled pairs.
 
 
@@ -59,20 +60,23 @@ class Judge:
         return cls._of(gates, [1.5, 0], [0.5, 0], columns * [0.01], columns * [0.25])
 
     @classmethod
-    def fit(cls, trials: Trials, tolerance: np.ndarray) -> Self:
+    def fit(cls, trials: Trials, tolerance: np.ndarray, has_surplus: bool) -> Self:
+        """`has_surplus` says whether the signs end with those of `fitted.signs_of_change`."""
         signs, certainty, errors, labelled, lucky = trials
         right = np.max(errors / tolerance, axis=1) <= 1
         shares = np.where(labelled, 1 / labelled.sum(), 1 / (~labelled).sum())
         costs = np.where(labelled, 1, np.where(right, ~lucky, COST))
         gates = _fit_gates(signs, certainty, right, shares * costs, min(GATES, signs.shape[1]))
         gates = _with_threshold(gates, signs[labelled], certainty[labelled], right[labelled])
+        if has_surplus and (right & labelled).any():
+            gates = np.column_stack([gates, _surplus_gate(signs[right & labelled])])
 
         weights = shares * np.where(labelled, 1, RARITY)
         scores = log_odds(_confidence(gates, signs) * certainty, 1e-6, np)
         odds = _fit_gates(scores[:, None], 1.0, right, weights, 1)[:, 0]
         growth, slight = _fit_growth(signs[right], errors[right], weights[right])
-        gross = (weights * ~right) @ errors / ((weights * ~right).sum() or 1)
-        return cls._of(gates, odds, growth, slight, np.maximum(gross, tolerance * errors.any(0)))
+        gross = tolerance if right.all() else np.average(errors, 0, weights * ~right)
+        return cls._of(gates, odds, growth, slight, gross)
 
     @classmethod
     def _of(cls, *arrays: Any) -> Self:
@@ -124,8 +128,19 @@ def _with_threshold(
     choices = [gates - shift * intercepts for shift in np.log(STRICTNESS)]
     sure = np.array([_confidence(one, signs) * certainty >= 0.5 for one in choices])
     allowed = np.sum(np.sum(sure & right, axis=1) >= KEPT * right.sum()) - 1
-    needed = np.sum(np.cumprod(np.sum(sure & ~right, axis=1) > MISSED * sure.sum(axis=1)))
+    # The gates were fitted to these very mistakes, so allow for one more that they would miss.
+    missed = np.sum(sure & ~right, axis=1) + (not right.all())
+    needed = np.sum(np.cumprod(missed > MISSED * sure.sum(axis=1)))
     return choices[min(max(allowed, needed), len(choices) - 1)]
+
+
+def _surplus_gate(signs: np.ndarray) -> np.ndarray:
+    """A gate that shuts where the last sign is well beyond its values here.
+
+    It is stated and not fitted: the labelled pairs may hold nothing that hides its turn.
+    """
+    limit = np.quantile(signs[:, -1], KEPT) + np.log(SURPLUS)
+    return np.append(np.zeros(signs.shape[1] - 1), [-2, 2 * limit])
 
 
 def _fit_growth(

@@ -9,7 +9,15 @@ from keras import ops
 
 from keras_gae._internal.backends import argmax
 from keras_gae._internal.tensors import Tensor
-from keras_gae.estimation.fitted import SMALLEST, Fitted, Periods, Reading, extent, wrap
+from keras_gae.estimation.fitted import (
+    SMALLEST,
+    Fitted,
+    Periods,
+    Reading,
+    extent,
+    signs_of_change,
+    wrap,
+)
 from keras_gae.estimation.judge import log_odds
 
 Fits = Iterator[tuple[float, dict[str, Any]]]  # Leave-one-out errors, and the weights of each.
@@ -108,17 +116,21 @@ class CodeReadout(Interpolation):
             ops.sqrt(ops.min(distances, axis=1)),  # The code is unlike those of the labels,
             ops.sum(_votes(distances, 2.0) * gaps, axis=1),  # or its neighbours disagree.
         ]
+        change = []
         if autoencoder.shapes.alike:
             undone = wrap(value + self.values(autoencoder([y, x])), self.periods)
-            own = (autoencoder.symmetric_error(z, z, autoencoder([z, z])) for z in (x, y))
+            rest = [autoencoder([z, z]) for z in (x, y)]
+            own = map(autoencoder.symmetric_error, (x, y), (x, y), rest)
             twice = autoencoder.symmetric_error(autoencoder.decode(x, nearest), y, nearest)
             others += [
                 ops.mean(ops.abs(undone) / self.unit, axis=1),  # Swapping does not negate it.
                 sum(own) / 4,  # The images are of a kind that the model cannot draw.
                 twice / 2,  # If two steps explain the pair, it is beyond the labels' range.
             ]
+            turn = wrap(value - self.values(rest[0]), self.periods) / self.ranges()
+            change = signs_of_change(autoencoder, x, y, turn)
         contrast = log_odds(ops.tanh(4 * ops.relu(1 - near / (far + 1e-12))), SMALLEST)
-        signs = [contrast, *(ops.log(z + NEAR) for z in others)]
+        signs = [contrast, *(ops.log(z + NEAR) for z in others), *change]
         return Reading(value, near, ops.ones_like(near), signs)
 
     def _distances(self, codes: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from keras import ops
 from keras_gae._internal.algebra import TINY, cross, power, solve
 from keras_gae._internal.backends import argmax
 from keras_gae._internal.tensors import Tensor
-from keras_gae.estimation.fitted import TOLERANCE, Fitted, Reading, wrap
+from keras_gae.estimation.fitted import TOLERANCE, Fitted, Reading, signs_of_change, wrap
 
 NEWTON_STEPS = 3
 USUAL_RESIDUALS = 8.0  # Up to this multiple, a residual is that of resampling, not white noise.
@@ -35,7 +35,9 @@ class SpectralReadout(Fitted):
     tolerance: Tensor  # (d,)
 
     def measure(self, autoencoder: Any, x: Tensor, y: Tensor) -> Reading:
-        return self(self.components(autoencoder, x), self.components(autoencoder, y))
+        reading = self(self.components(autoencoder, x), self.components(autoencoder, y))
+        change = signs_of_change(autoencoder, x, y, reading.value / self.ranges())
+        return reading._replace(others=[*reading.others, *change])
 
     def ranges(self) -> Tensor:
         """Each column's period, or the span of its labels."""
