@@ -25,6 +25,18 @@ def within(low: float, high: float = math.inf, kind: type = int) -> Callable[[st
     return number
 
 
+def existing(text: str) -> Path:
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"no such file or folder: {text}")
+    return Path(text)
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+    return float(text)
+
+
 def parser() -> Parser:
     top = Parser(prog="keras-gae", description="Measure how one image was turned into another.")
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -95,6 +107,54 @@ def parser() -> Parser:
     for style in ("csv", "json"):
         add(f"--{style}", dest="style", action="store_const", const=style, help="not a table")
     add("-o", "--output", type=Path, help="a file to write, such as steps.csv or steps.json")
+
+    add = command("align", "align the frames of a folder, a TIFF stack or a video to one of them")
+    add("source", type=existing, metavar="SOURCE", help="a folder, a TIFF stack or a video")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help="of the same kind; the matrices go into a CSV file beside it",
+    )
+    add(
+        "--reference",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the frame that stays as it is: 0 is the first, -1 the last (default: %(default)s)",
+    )
+    add(
+        "--transform",
+        choices=["auto", "shift", "rigid", "similarity", "affine", "homography"],
+        default="auto",
+        help="what may be undone (default: the simplest that explains each frame)",
+    )
+    add(
+        "--mask",
+        type=existing,
+        metavar="FILE",
+        help="a picture of the reference's size, white where pixels count",
+    )
+    add("--model", default="image-alignment", help=f"{MODEL} (default: %(default)s)")
+
+    add = command("flow", "write the optical flow of two images, or of each step of a source")
+    add("source", type=existing, metavar="SOURCE", help=f"the first image; or {SOURCE}")
+    add("second", type=existing, nargs="?", metavar="SECOND", help="the second image")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help="a folder; or for one pair a .flo file, with its .png picture beside it",
+    )
+    add(
+        "--scale",
+        type=positive,
+        metavar="PIXELS",
+        help="the movement that gets full colour (default: that of the fastest pair)",
+    )
+    add("--model", default="image-motion", help=f"{MODEL} (default: %(default)s)")
 
     add = command("analogy", "draw D such that A is to B as C is to D")
     add("model", metavar="MODEL", help=MODEL)

@@ -19,7 +19,8 @@ from scipy import ndimage
 
 import keras_gae
 from keras_gae import data, zoo
-from keras_gae.cli import checkpoints, demo, labels, tables, train
+from keras_gae._internal import tables
+from keras_gae.cli import checkpoints, demo, labels, train
 from keras_gae.estimation import Estimator
 from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.regression import Codebook, CodeReadout

@@ -78,3 +78,23 @@ def test_the_callback_draws_each_epoch(model, tmp_path):
     ]
     np.testing.assert_array_equal(tiles(callback.figure), tiles(plots.analogies(model, A, B, C)))
     assert ("matplotlib.pyplot" in sys.modules) == had_pyplot
+
+
+def test_alignment_is_grey_where_the_matrix_is_right():
+    y = rng.permutation(np.arange(600) % 2).reshape(20, 30)
+    x = np.rot90(y)[4:, 2:]  # Its (column, row) is y's (25 - row, column + 2).
+    figure = plots.alignment(x, y * 900, [[0, -2, 50], [2, 0, 4], [0, 0, 2]])
+    before, after = (axes.images[0].get_array() for axes in figure.axes)
+    np.testing.assert_allclose(after, np.dstack([x] * 3), atol=1e-6)
+    np.testing.assert_allclose(before[:20, :, 1], y[:, :18], atol=1e-6)
+    with pytest.raises(ValueError, match=r"one finite \(3, 3\) matrix"):
+        plots.alignment(x, y, np.eye(3)[None])
+
+
+def test_flow_has_middleburys_colours():
+    field = np.array([[(2, 0), (0, 2), (-2, 0), (0, -2), (1, 0), (0, 0)]])
+    colours = plots.motion(np.eye(1, 6), field).axes[1].images[0].get_array()[0]
+    red, yellow, cyan, violet = (255, 0, 0), (255, 229, 0), (0, 209, 255), (88, 0, 255)
+    np.testing.assert_allclose(
+        colours, [red, yellow, cyan, violet, (255, 127, 127), (255, 255, 255)], atol=1.5
+    )

@@ -15,6 +15,8 @@ from keras_gae.cli.outputs import check_output
 def run(model: str, a: Path, b: Path, c: Path, output: Path, grid: bool, force: bool) -> None:
     check_output(output, force, ".png", ".jpg", *([".pdf", ".svg"] if grid else [".npy"]))
     autoencoder = autoencoder_of(load_model(model))
+    if not hasattr(autoencoder, "analogy"):
+        raise ValueError(f"This model only measures, and draws nothing. Received: {model}")
     pair = next(data.read_pairs([a, b], autoencoder.image_shape))
     images = [image[None] for image in (pair.x, pair.y, data.read_image(c, pair.x.shape))]
     with replacing(output) as draft:

@@ -8,8 +8,9 @@ from scipy import ndimage
 
 from keras_gae import TiedGatedAutoencoder, data, evaluation, plots, transforms
 from keras_gae._internal.atomic import replacing
+from keras_gae._internal.progress import bar
 from keras_gae.cli.outputs import check_output
-from keras_gae.cli.progress import TrainingBar, bar
+from keras_gae.cli.progress import TrainingBar
 
 COPIES = 20  # There are few digits, so each makes this many pairs in an epoch.
 METRICS = {

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from keras_gae import data, motion
+from keras_gae._internal import tables
 from keras_gae._internal.atomic import replacing
-from keras_gae.cli import tables
+from keras_gae._internal.progress import bar
+from keras_gae._internal.tables import Row
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output
-from keras_gae.cli.progress import bar
-from keras_gae.cli.tables import Row
 from keras_gae.data.files.readers import Pair
 
 MOST_PAIRS, MOST_VALUES = 256, 2**22  # In one batch.

@@ -26,6 +26,6 @@ def load_model(name: str) -> Any:
     except (TypeError, KeyError, ValueError, OSError, zipfile.BadZipFile) as error:
         cause = str(error).partition("\n")[0][:200]
         raise ValueError(f"Cannot load the model: {cause} Received: {name}") from error
-    if not hasattr(autoencoder_of(model), "analogy"):
-        raise ValueError(f"This file holds no gated autoencoder. Received: {name}")
+    if not (hasattr(model, "estimate") or hasattr(autoencoder_of(model), "analogy")):
+        raise ValueError(f"This file holds no model of keras-gae. Received: {name}")
     return model

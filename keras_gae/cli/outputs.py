@@ -13,3 +13,11 @@ def check_output(path: Path, force: bool, *suffixes: str) -> None:
         raise IsADirectoryError(f"The output is an existing folder. Received: {path}")
     if path.exists() and not force:
         raise FileExistsError(f"The output exists; --force replaces it. Received: {path}")
+
+
+def check_output_folder(path: Path, force: bool) -> None:
+    """The same for a folder. An empty one may be there already."""
+    if not path.is_dir():
+        check_output(path, force)
+    elif any(path.iterdir()) and not force:
+        raise FileExistsError(f"The output exists; --force replaces it. Received: {path}")

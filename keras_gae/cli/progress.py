@@ -1,7 +1,6 @@
-"""Progress bars and notes, which go to standard error."""
+"""Notes and the progress of training, which go to standard error."""
 
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -10,14 +9,6 @@ from tqdm import tqdm
 
 def note(text: str) -> None:
     print(text, file=sys.stderr)
-
-
-def bar(
-    description: str, items: Iterable | None = None, unit: str = "step", **options: Any
-) -> tqdm:
-    """A bar that is redrawn only now and then in a log file."""
-    interval = 0.1 if sys.stderr.isatty() else 5
-    return tqdm(items, description, unit=unit, mininterval=interval, file=sys.stderr, **options)
 
 
 class TrainingBar(keras.callbacks.Callback):

@@ -10,9 +10,10 @@ import numpy as np
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
 from keras_gae._internal import backends
+from keras_gae._internal.progress import bar
 from keras_gae.cli import checkpoints, labels
 from keras_gae.cli.outputs import check_output
-from keras_gae.cli.progress import TrainingBar, bar, note
+from keras_gae.cli.progress import TrainingBar, note
 from keras_gae.data.files import readers, table
 
 TRANSFORMS: dict[str, transforms.Transform] = {

@@ -5,6 +5,7 @@ last line of a notebook cell. None touches pyplot's global state.
 """
 
 from keras_gae.plots.charts import code_space, motion
+from keras_gae.plots.overlays import alignment
 from keras_gae.plots.tiles import AnalogyCallback, analogies, filters, sweep
 
-__all__ = ["AnalogyCallback", "analogies", "code_space", "filters", "motion", "sweep"]
+__all__ = ["AnalogyCallback", "alignment", "analogies", "code_space", "filters", "motion", "sweep"]

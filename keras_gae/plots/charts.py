@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from keras_gae.plots.drawing import Figure, floats, scaled
+from keras_gae.plots.wheel import flow_colours, top_speed
 
 
 def code_space(codes: Any, values: Any = None, period: float | None = None) -> Figure:
@@ -44,7 +45,7 @@ def code_space(codes: Any, values: Any = None, period: float | None = None) -> F
 
 
 def motion(image: Any, field: Any, confidence: Any = None) -> Figure:
-    """Draw a field of movement as arrows on its first image, beside its speed and its confidence.
+    """Draw optical flow as arrows on its first image and in colours, with its speed and confidence.
 
     Args:
         image: One image, with no batch axis.
@@ -61,18 +62,25 @@ def motion(image: Any, field: Any, confidence: Any = None) -> Figure:
             f"Received: shapes {image.shape}, {field.shape} and {np.shape(confidence)}"
         )
     speed, gap = np.linalg.norm(field, axis=-1), max(max(trust.shape) // 20, 1)
-    fastest = max(np.quantile(speed, 0.99), 0.1)
+    fastest = top_speed(field)
     maps = {"movement in pixels": (speed, fastest)}
     maps |= {} if confidence is None else {"confidence": (trust, 1)}
     height = 3.6 * np.clip(len(image) / image.shape[1], 0.3, 2) + 0.5
-    figure = Figure(figsize=(4.2 * (1 + len(maps)), height), layout="constrained")
-    first, *others = figure.subplots(1, 1 + len(maps), subplot_kw={"xticks": [], "yticks": []})
+    figure = Figure(figsize=(4.2 * (2 + len(maps)), height), layout="constrained")
+    bare: dict[str, Any] = {"xticks": [], "yticks": []}
+    first, coloured, *others = figure.subplots(1, 2 + len(maps), subplot_kw=bare)
     first.imshow(scaled(image, image.min(), image.max()), "gray")
     rows, columns = np.indices(trust.shape)[:, gap // 2 :: gap, gap // 2 :: gap].reshape(2, -1)
     style = {"color": "red", "angles": "xy", "scale_units": "xy", "scale": fastest / gap}
     fading = 0.25 + 0.75 * trust[rows, columns].clip(0, 1)
     first.quiver(columns, rows, *field[rows, columns].T, alpha=fading, **style)
     first.set_title(f"arrows × {gap / fastest:.1f}")
+    coloured.imshow(flow_colours(field, fastest))
+    coloured.set_title("direction")
+    moves = np.stack(np.meshgrid(*[np.linspace(-1, 1, 64)] * 2), axis=-1)
+    disc = np.uint8(255) * (np.linalg.norm(moves, axis=-1) <= 1)
+    key = coloured.inset_axes((1.02, 0, 0.2, 1), **bare, frame_on=False)
+    key.imshow(np.dstack([flow_colours(moves, 1), disc]))
     for axes, (title, (values, highest)) in zip(others, maps.items(), strict=True):
         figure.colorbar(axes.imshow(values, vmin=0, vmax=highest), shrink=0.8)
         axes.set_title(title)

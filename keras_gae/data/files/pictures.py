@@ -20,21 +20,25 @@ from keras_gae.data.files.pixels import (
 
 # Not all that Pillow knows: it opens some formats, such as EPS, by running a program.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")
+# What its parsers raise on damaged files.
+ERRORS = (SyntaxError, TypeError, IndexError, KeyError, struct.error)
 
 
 def pages(path: Path) -> Iterator[np.ndarray]:
     """The image in a file, or each frame of an animation."""
-    # Pillow's parsers raise all of these on damaged files.
-    errors = (SyntaxError, TypeError, IndexError, KeyError, struct.error)
-    with reading(path, *errors), _open(path) as picture:
+    with reading(path, *ERRORS), opened(path) as picture:
         yield page_pixels(picture, path)
-        # A phone's JPEG may carry previews and depth maps, which are no frames.
-        for page in range(1, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)):
+        for page in range(1, page_count(picture)):
             picture.seek(page)
             yield page_pixels(picture, path)
 
 
-def _open(path: Path) -> ImageFile:
+def page_count(picture: ImageFile) -> int:
+    """A phone's JPEG may carry previews and depth maps, which are no frames."""
+    return 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
+
+
+def opened(path: Path) -> ImageFile:
     try:
         with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
             return Image.open(path, formats=FORMATS)
@@ -47,7 +51,7 @@ def _open(path: Path) -> ImageFile:
 def page_pixels(picture: ImageFile, path: Path) -> np.ndarray:
     """The current page, upright and opaque."""
     check_size(picture.height, picture.width)
-    layout = _layout(picture)
+    layout = raw_mode(picture)
     clear_colour = picture.info.get("transparency") if picture.mode != "P" else None
     upright = ImageOps.exif_transpose(picture)
     if upright.mode not in ("L", "LA", "RGB", "RGBA", "F", "I") and ";" not in upright.mode:
@@ -70,7 +74,7 @@ def page_pixels(picture: ImageFile, path: Path) -> np.ndarray:
     return image[..., 0] if upright.mode == "LA" else image
 
 
-def _layout(picture: ImageFile) -> str:
+def raw_mode(picture: ImageFile) -> str:
     """How the file stores its pixels, as Pillow's "raw mode". Known only before loading."""
     arguments = picture.tile[0].args if picture.tile else ""
     return str(arguments[0] if isinstance(arguments, tuple) else arguments)
@@ -80,7 +84,7 @@ def _low_bytes(path: Path, page: int) -> np.ndarray:
     """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low."""
     with Image.open(path, formats=FORMATS) as picture:
         picture.seek(page)
-        swapped = _layout(picture).replace(";16B", ";16L")
+        swapped = raw_mode(picture).replace(";16B", ";16L")
         picture.tile = [
             tile._replace(args=(swapped, *tile.args[1:]) if type(tile.args) is tuple else swapped)
             for tile in picture.tile

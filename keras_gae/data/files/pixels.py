@@ -50,6 +50,13 @@ def opaque(image: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return BACKGROUND + (image - BACKGROUND) * (alpha / 255)
 
 
+def upright(image: np.ndarray, orientation: int) -> np.ndarray:
+    """`image` as it is to be shown, by the number that EXIF and TIFF store with it."""
+    down, right = (-1 if orientation in back else 1 for back in ((3, 4, 6, 7), (2, 3, 7, 8)))
+    image = image[::down, ::right]
+    return np.ascontiguousarray(image.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else image)
+
+
 def resize(image: np.ndarray, size: Sequence[int], extent: Sequence[float]) -> np.ndarray:
     """Resample the central `extent` of `image` to `size`, antialiased. Both are (height, width)."""
     if tuple(size) == tuple(extent) == image.shape[:2]:

@@ -128,12 +128,16 @@ def _decoded(path: Path) -> Iterator[np.ndarray]:
         from keras_gae.data.files import video
 
         return video.frames(path)
-    with reading(path), path.open("rb") as file:
-        if file.read(4) not in TIFF_SIGNATURES:
-            return pictures.pages(path)
+    if not is_tiff(path):
+        return pictures.pages(path)
     from keras_gae.data.files import tiff
 
     return tiff.frames(path)
+
+
+def is_tiff(path: Path) -> bool:
+    with reading(path), path.open("rb") as file:
+        return file.read(4) in TIFF_SIGNATURES
 
 
 def _listed(path: Path, shape: Shape) -> Iterator[Pair]:

@@ -6,7 +6,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -20,6 +20,7 @@ from keras_gae.data.files.pixels import (
     opaque,
     reading,
     to_float,
+    upright,
 )
 
 # tifffile's names for the kinds of metadata that give a file axes.
@@ -35,9 +36,26 @@ JPEG = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
 ORIENTATION = 274
 
 
+class Moment(NamedTuple):
+    """One frame as it is stored, with all its channels and depths."""
+
+    pixels: np.ndarray
+    axes: str
+    page: tifffile.TiffPage  # Says what the pixels mean.
+    time: str = ""  # The axis along which its stack has such frames, if any,
+    length: int = 1  # and how many.
+
+
 def frames(path: Path) -> Iterator[np.ndarray]:
-    """One image for each moment, or else for each page. Thumbnails and masks are no frames."""
-    with reading(path, *ERRORS), tifffile.TiffFile(path) as file:
+    """Each moment as one image."""
+    with reading(path, *ERRORS):
+        for moment in moments(path):
+            yield _image(moment.pixels, moment.axes, moment.page)
+
+
+def moments(path: Path) -> Iterator[Moment]:
+    """Those of the stacks, or else one for each page. Thumbnails and masks are no frames."""
+    with tifffile.TiffFile(path) as file:
         _check_whole(file)
         if stacks := _stacks(file):
             for stack in stacks:
@@ -46,7 +64,7 @@ def frames(path: Path) -> Iterator[np.ndarray]:
         for page in (one.aspage() for one in file.pages):
             if _is_frame(page):
                 _check_size(page.shape, page.axes)
-                yield _image(_decode(page), page.axes, page)
+                yield Moment(_decode(page), page.axes, page)
 
 
 def _check_whole(file: tifffile.TiffFile) -> None:
@@ -81,7 +99,7 @@ def _is_frame(page: tifffile.TiffPage) -> bool:
     return not (page.is_reduced or page.is_mask)
 
 
-def _moments(stack: Any, file: tifffile.TiffFile, path: Path) -> Iterator[np.ndarray]:
+def _moments(stack: Any, file: tifffile.TiffFile, path: Path) -> Iterator[Moment]:
     """Each image along a stack's axis of time, reading only the pages that it needs."""
     first = stack.keyframe
     sizes = zip(stack.axes.upper(), stack.shape, strict=True)
@@ -89,17 +107,20 @@ def _moments(stack: Any, file: tifffile.TiffFile, path: Path) -> Iterator[np.nda
     shape, axes = [size for _, size in kept], "".join(axis for axis, _ in kept)
     if not axes.count("Y") == axes.count("X") == 1:
         raise ValueError(f"its axes {axes} must have one Y and one X")
-    if (time := _time_axis(shape, axes, path)) is None:
+    time = _time_axis(shape, axes, path)
+    along = "" if time is None else axes[time]
+    if time is None:
         time, shape, axes = 0, [1, *shape], f"T{axes}"
     frame_shape, frame_axes = shape[:time] + shape[time + 1 :], axes[:time] + axes[time + 1 :]
     _check_size(frame_shape, frame_axes)
     if math.prod(shape[time + 1 :]) % first.size:  # A page holds several moments.
         _check_size(shape, axes)
         for pixels in np.moveaxis(stack.asarray().reshape(shape), time, 0):
-            yield _image(pixels, frame_axes, first)
+            yield Moment(pixels, frame_axes, first, along, shape[time])
         return
     numbers = np.arange(stack.size // first.size).reshape(math.prod(shape[:time]), shape[time], -1)
-    for moment in numbers.swapaxes(0, 1):
+    own = [moment for moment in numbers.swapaxes(0, 1) if not _is_elsewhere(moment, stack, file)]
+    for moment in own:
         if stack.is_truncated:  # Only the first image has a page; the others follow its pixels.
             dtype = file.byteorder + first.dtype.char
             starts = first.dataoffsets[0] + moment.ravel() * first.nbytes
@@ -108,10 +129,14 @@ def _moments(stack: Any, file: tifffile.TiffFile, path: Path) -> Iterator[np.nda
             pages = [stack[int(number)] for number in moment.flat]
             if any(page is None for page in pages):
                 raise ValueError("some of the images that its metadata declares are missing")
-            if not any(page.parent is file for page in pages):
-                continue  # This moment is in another file of an OME set, and is read from that.
             planes = [_decode(page) for page in pages]
-        yield _image(np.reshape(planes, frame_shape), frame_axes, first)
+        yield Moment(np.reshape(planes, frame_shape), frame_axes, first, along, len(own))
+
+
+def _is_elsewhere(moment: np.ndarray, stack: Any, file: tifffile.TiffFile) -> bool:
+    """Whether these pages are in another file of an OME set, and are read from that."""
+    pages = (stack[int(number)] for number in moment.flat)
+    return stack.is_multifile and all(one is not None and one.parent is not file for one in pages)
 
 
 def _time_axis(shape: list[int], axes: str, path: Path) -> int | None:
@@ -156,7 +181,7 @@ def _image(pixels: np.ndarray, axes: str, page: tifffile.TiffPage) -> np.ndarray
     if "S" not in axes:
         pixels, axes = pixels[..., None], f"{axes}S"
     pixels = np.moveaxis(pixels, [axes.index(axis) for axis in "YXS"], (-3, -2, -1))
-    image = _colours(pixels, page)
+    image = colours(pixels, page)
     layers = [axis for axis in axes if axis not in "YXS"]
     if "C" in layers and image.shape[-1] == 1:
         image = image.swapaxes(layers.index("C"), -1)
@@ -164,12 +189,10 @@ def _image(pixels: np.ndarray, axes: str, page: tifffile.TiffPage) -> np.ndarray
         image = image.mean(axis=tuple(range(len(layers))))
     if image.shape[2] != 3:
         image = image.mean(axis=2)
-    turn = page.tags.valueof(ORIENTATION, 1)
-    image = image[:: -1 if turn in (3, 4, 6, 7) else 1, :: -1 if turn in (2, 3, 7, 8) else 1]
-    return np.ascontiguousarray(image.swapaxes(0, 1) if turn in (5, 6, 7, 8) else image)
+    return upright(image, page.tags.valueof(ORIENTATION, 1))
 
 
-def _colours(samples: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
+def colours(samples: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
     """Stored samples, which are the last axis, as opaque intensities."""
     kind, extras = page.photometric, page.extrasamples
     if samples.dtype.kind not in "buif":
@@ -179,9 +202,9 @@ def _colours(samples: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
         values *= 255 / (2**page.bitspersample - 1)
     own = samples.shape[-1] - len(extras)
     if kind == PHOTOMETRIC.PALETTE:
-        colours = np.asarray(page.colormap).T
-        colours = (colours >> 8 if colours.max() > 255 else colours).astype("float32")
-        image = colours[samples[..., 0].astype(int)]
+        palette = np.asarray(page.colormap).T
+        palette = (palette >> 8 if palette.max() > 255 else palette).astype("float32")
+        image = palette[samples[..., 0].astype(int)]
     elif kind in COLOUR_SPACES and not (kind == PHOTOMETRIC.YCBCR and page.compression in JPEG):
         stored = values[..., :own].round().astype(int).astype("uint8")
         size = (samples.shape[-2], math.prod(samples.shape[:-2]))
