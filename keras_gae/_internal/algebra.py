@@ -63,11 +63,15 @@ def normal_equations(slopes: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def solve(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """Solve positive semi-definite systems by elimination, which every runtime can do."""
-    size = vectors.shape[-1]
+    """Solve positive semi-definite systems by elimination, which every runtime can do.
+
+    `vectors` is `(n, size)`, or `(n, size, k)` for k systems with one matrix.
+    """
+    size, single = matrices.shape[-1], len(vectors.shape) == 2
     identity = np.eye(size, dtype="float32")
-    rows = ops.concatenate([matrices * (1 + 1e-4 * identity), vectors[..., None]], axis=-1)
+    rights = vectors[..., None] if single else vectors
+    rows = ops.concatenate([matrices * (1 + 1e-4 * identity), rights], axis=-1)
     for i in range(size):
         pivot = rows[:, i : i + 1] / (rows[:, i : i + 1, i : i + 1] + TINY)
         rows = ops.where(identity[:, i : i + 1] > 0, pivot, rows - rows[:, :, i : i + 1] * pivot)
-    return rows[..., -1]
+    return rows[..., -1] if single else rows[..., size:]

@@ -157,6 +157,8 @@ def repeat(count: Tensor, step: Callable[[Tensor, Any], Any], state: Any) -> Any
         for index in range(count):
             state = step(index, state)
         return state
+    if not on_tensorflow():
+        return keras.ops.fori_loop(0, count, step, state)
     import tensorflow as tf
 
     def any_size(z: Tensor) -> Any:

@@ -17,25 +17,25 @@ Picture = str | os.PathLike | Image.Image
 
 
 def as_pairs(
-    x: Any, y: Any, image_shape: Any, y_shape: Any = None
+    x: Any, y: Any, image_shape: Any, y_shape: Any = None, one_size: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """Two checked batches of one length. A single image is paired with each of the other's.
 
     Pictures are cropped and resized to the shape, as `data.read_image` does. Arrays are not.
     """
-    x, one_x = _as_batch(x, image_shape, "x")
-    y, one_y = _as_batch(y, y_shape or image_shape, "y")
+    x, one_x = as_batch(x, image_shape, "x")
+    y, one_y = as_batch(y, y_shape or image_shape, "y")
     x = np.broadcast_to(x, (len(y), *x.shape[1:])) if one_x else x
     y = np.broadcast_to(y, (len(x), *y.shape[1:])) if one_y else y
     images.check_counts(x=x, y=y)
-    if None in image_shape and x.shape[1:3] != y.shape[1:3]:
+    if one_size and None in image_shape and x.shape[1:3] != y.shape[1:3]:
         raise ValueError(
             f"x and y must have the same height and width. Received: {x.shape} and {y.shape}"
         )
     return x, y
 
 
-def _as_batch(held: Any, image_shape: Any, name: str) -> tuple[np.ndarray, bool]:
+def as_batch(held: Any, image_shape: Any, name: str) -> tuple[np.ndarray, bool]:
     """The batch, and whether it was given as a single image."""
     array = _as_array(held, image_shape, name)
     single = _is_single(array.shape, image_shape)

@@ -47,9 +47,14 @@ class FrameEstimator(SavedSafely):
 def as_frames(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Two checked batches of frames of one size, from all that `estimate` takes."""
     x, y = as_pairs(x, y, ANY_FRAME)
-    if x.shape[1] * x.shape[2] > MOST_PIXELS:
-        raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={x.shape}")
+    check_size(x)
     return x, y
+
+
+def check_size(*batches: np.ndarray) -> None:
+    for z in batches:
+        if z.shape[1] * z.shape[2] > MOST_PIXELS:
+            raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={z.shape}")
 
 
 def as_grey(frames: np.ndarray) -> np.ndarray:

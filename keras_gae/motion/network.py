@@ -115,9 +115,20 @@ class FlowNetwork(keras.Layer):
             watch: Is shown the number of the level and the field after each pass.
         """
         _, height, width = ops.shape(frames)
-        levels, finer = [cells.whole(z) for z in pyramid(frames, LEVELS)], range(LEVELS - 1)
+        results = self.pixels(cells.whole(frames), self.coarse_to_fine(frames, self.passes, watch))
+        flow, log_error, odds = (z[:, :height, :width] for z in results)
+        return flow, log_error, odds
+
+    def coarse_to_fine(
+        self, frames: Tensor, passes: Sequence[int], watch: Callable[..., None] | None = None
+    ) -> State:
+        """The state after the last pass. Where all sizes are known, numbers of passes unroll."""
+        _, height, width = ops.shape(frames)
+        finer = range(LEVELS - 1)
         top = _count((height > COARSEST << i) | (width > COARSEST << i) for i in finer)
         searched = 1 + _count(height * width > SEARCHED << 2 * i for i in finer[1:])
+        depth = max(top, searched) + 1 if isinstance(top, int) else LEVELS
+        levels = [cells.whole(z) for z in pyramid(frames, depth)]
         match = ops.stop_gradient(self.best_matches(level_of(levels, searched)))
 
         def descend(done: Tensor, state: State) -> State:
@@ -126,7 +137,8 @@ class FlowNetwork(keras.Layer):
             level = self.level(z, zoom * cells.nearest(match, z, zoom, axis=2))
             _, rows, columns = ops.shape(level.contrast)
             field = 2 * enlarge(ops.stop_gradient(state.field), 2)[..., :rows, :columns]
-            state = state._replace(field=field, memory=cells.nearest(state.memory, z, 2.0, axis=1))
+            memory = cells.nearest(state.memory, z, 2.0, axis=1)
+            state = State(field, memory, level.context[..., : self.mappings], level.contrast)
 
             def improve(_: Tensor, state: State) -> State:
                 state = self.improve(level, state)
@@ -134,17 +146,14 @@ class FlowNetwork(keras.Layer):
                     watch(index, state.field)
                 return state
 
-            finest, coarser = self.passes
-            passes = finest + (coarser - finest) * _count([index > 0])
-            return backends.repeat(passes, improve, state)
+            finest, coarser = passes
+            count = finest + (coarser - finest) * _count([index > 0])
+            return backends.repeat(count, improve, state)
 
         zero = ops.zeros_like(ops.split(level_of(levels, top), 2)[0][:, ::CELL, ::CELL])
         memory, code = (zero[..., None] * np.zeros(n, "float32") for n in (MEMORY, self.mappings))
-        state = backends.repeat(
-            top + 1, descend, State(ops.stack([zero, zero]), memory, code, zero)
-        )
-        flow, log_error, odds = (z[:, :height, :width] for z in self.pixels(levels[0], state))
-        return flow, log_error, odds
+        start = State(ops.stack([zero, zero]), memory, code, zero)
+        return backends.repeat(top + 1, descend, start)
 
     def looks(self, frames: Tensor) -> Tensor:
         """A unit vector for every second pixel. Every second of those is a cell's centre."""

@@ -1,0 +1,259 @@
+"""Image registration: the matrix that takes one frame to another, and how far to trust it."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_gae._internal import backends, images
+from keras_gae._internal.saving import SavedSafely
+from keras_gae._internal.tensors import Tensor
+from keras_gae.estimation.estimator import varies
+from keras_gae.estimation.inputs import as_batch, as_pairs
+from keras_gae.estimation.resampling import grey
+from keras_gae.motion import fitting, poses, refining, tracking
+from keras_gae.motion.base import ANY_FRAME, as_grey, check_size
+from keras_gae.motion.confidence import Confidence, Signs
+from keras_gae.motion.network import FlowNetwork
+from keras_gae.motion.refining import Fit, Guess, Pair
+from keras_gae.motion.search import PoseSearch
+
+KINDS = (*fitting.TRANSFORMS, "auto")
+RIVALS = 3  # Poses from the search. No movement is one more.
+RESULTS = {"matrix": (3, 3), "confidence": (), "error": ()}
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+class Aligner(SavedSafely):
+    """Aligns frames at any turn, zoom and perspective. `zoo.load("image-alignment")` is one.
+
+    It searches for poses with a tied model's rotation filters, refines each by optical flow and a
+    robust fit, and compares the rivals. A new one has no weights worth using.
+
+    Args:
+        factors: Those of the flow network, as for `MotionEstimator`.
+        mappings: Likewise.
+        components: Complex rotation filters, a multiple of two.
+
+    Example:
+        >>> from keras_gae import data, zoo
+        >>> x = data.load("textures", size=120, count=1)
+        >>> result = zoo.load("image-alignment").estimate(x, x[:, 20:, 30:])
+        >>> result["matrix"][0, :2, 2].round(1).tolist()
+        [-30.0, -20.0]
+    """
+
+    image_shape = y_shape = ANY_FRAME
+
+    def __init__(
+        self, factors: int = 32, mappings: int = 48, components: int = 24, **kwargs: Any
+    ) -> None:
+        super().__init__(dtype="float32", autocast=False, **kwargs)
+        self.network = FlowNetwork(factors, mappings, refining.PASSES, name="network")
+        self.search = PoseSearch(components, name="search")
+        self.confidence = Confidence(name="confidence")
+        self._compiled = functools.cache(
+            lambda name: backends.jit(self, getattr(self, name), any_size=True)
+        )
+        self.built = True
+
+    def estimate(
+        self, x: Any, y: Any, transform: str = "auto", mask: Any = None
+    ) -> dict[str, np.ndarray]:
+        """How each x must be moved to lie on its y.
+
+        Args:
+            x: Arrays, paths or Pillow images, as for `Estimator.estimate`.
+            y: Likewise. Its frames may have another size.
+            transform: `"shift"`, `"rigid"`, `"similarity"`, `"affine"`, `"homography"`, or
+                `"auto"` for the simplest of these that explains the pair.
+            mask: Boolean, `(height, width)` or one for each x: True where x's pixels count.
+
+        Returns:
+            `"matrix"`, `(n, 3, 3)`, which takes x's `(column, row, 1)` to y's, with pixel centres
+            at whole numbers. `"error"`, `(n,)`: its expected error in y's pixels. `"confidence"`,
+            `(n,)`: the probability that this is at most 1 pixel. Trust an answer from 0.5 up.
+        """
+        kind, (x, y) = _as_kind(transform), as_pairs(x, y, ANY_FRAME, one_size=False)
+        check_size(x, y)
+        masks = _as_masks(mask, x.shape[:3])
+        found = [
+            self._run("register", as_grey(x[i : i + 1]), as_grey(y[i : i + 1]), masks[i], kind)
+            for i in range(len(x))
+        ]
+        return {key: np.concatenate([one[key] for one in found]) for key in RESULTS}
+
+    def align(
+        self, frames: Any, reference: int = 0, transform: str = "auto", mask: Any = None
+    ) -> dict[str, np.ndarray]:
+        """Move each frame onto one of them.
+
+        Args:
+            frames: An array `(n, height, width[, channels])`, or a list of frames of any sizes.
+            reference: The place of the frame that stays as it is.
+            transform: As for `estimate`.
+            mask: As for `estimate`, in the reference's frame.
+
+        Returns:
+            `estimate`'s results from the reference to each frame, and the `"frames"`: in the
+            reference's size and their own dtype, and 0 where they show nothing. One whose
+            confidence is under 0.5 is not warped.
+        """
+        frames = [frame[0] for frame in map(_as_frame, frames)]
+        if not hasattr(reference, "__index__") or not -len(frames) <= reference < len(frames):
+            raise ValueError(
+                f"`reference` must be the place of one of the {len(frames)} frames. "
+                f"Received: {reference=}"
+            )
+        place = reference % len(frames)
+        before, after = (
+            list(self.follow(part, frames[place], transform, mask))
+            for part in (frames[place::-1], frames[place:])
+        )
+        return {key: np.stack([one[key] for one in before[:0:-1] + after]) for key in after[0]}
+
+    def follow(
+        self, frames: Iterable[Any], reference: Any, transform: str = "auto", mask: Any = None
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """`align` for a stream, in flat memory: each frame's results, against a reference frame."""
+        kind, reference = _as_kind(transform), _as_frame(reference)
+        tracker = tracking.Tracker(
+            lambda *arrays: self._run("register", *arrays, kind),
+            lambda *arrays: self._run("track", *arrays, kind),
+            as_grey(reference),
+            _as_masks(mask, reference.shape[:3])[0],
+        )
+        warp = tracking.Warper(self, reference.shape[1:3])
+        for frame, result in tracker.follow(map(_as_frame, frames)):
+            matrix = result["matrix"] if result["confidence"] >= 0.5 else poses.IDENTITY
+            yield {key: result[key] for key in RESULTS} | {"frames": warp(frame[0], matrix)}
+
+    def _run(self, name: str, *arrays: np.ndarray) -> dict[str, np.ndarray]:
+        return {key: np.asarray(z) for key, z in self._compiled(name)(*arrays).items()}
+
+    # The graph.
+
+    def call(self, inputs: Sequence[Tensor], transform: str = "auto") -> dict[str, Tensor]:
+        """`estimate` for tensors, a pair at a time. One x or one y may serve for all."""
+        x, y = map(grey, inputs)
+        counts = ops.shape(x)[0], ops.shape(y)[0]
+        rows = ops.arange(ops.maximum(*counts) if None in (x.shape[0], y.shape[0]) else max(counts))
+
+        def one_pair(row: Tensor, table: Tensor) -> Tensor:
+            a, b = (
+                backends.take(z, ops.reshape(row % n, (1,)))
+                for z, n in zip((x, y), counts, strict=True)
+            )
+            found = self.register(a, b, ops.ones_like(a), _as_kind(transform))
+            line = ops.concatenate([ops.reshape(found[key], (1, -1)) for key in RESULTS], axis=1)
+            return ops.where(ops.equal(rows, row)[:, None], line, table)
+
+        empty = ops.cast(rows, "float32")[:, None] * np.zeros(11, "float32")
+        table = ops.fori_loop(0, ops.shape(rows)[0], one_pair, empty)
+        matrix = ops.reshape(table[:, :9], (-1, 3, 3))
+        return {"matrix": matrix, "confidence": table[:, 9], "error": table[:, 10]}
+
+    def register(self, x: Tensor, y: Tensor, mask: Tensor, kind: Tensor) -> dict[str, Tensor]:
+        """One pair of grey frames, from nothing: search, refine, and compare the rivals."""
+        pair = Pair.of(x, y, mask)
+        pose, sign = self.search.propose(*pair, RIVALS)
+        pose, sign = (
+            ops.concatenate([poses.IDENTITY[None], pose]),
+            ops.concatenate([ops.ones(1), sign]),
+        )
+        rivals, fits = self._by_flow(pair, pair.guess(pose, sign), rounds=2)
+        scores = fits.support * ops.sqrt(fits.spread + 1e-6)
+        best = backends.argmax(scores)[None]
+        guess, fit, score = keras.tree.map_structure(
+            lambda z: backends.take(z, best), (rivals, fits, scores)
+        )
+        apart = pair.distance(guess, rivals.pose) > 1.5 * guess.coarsest * guess.unit
+        lead = 1 - ops.max(ops.where(apart, scores, 0.0)) / (score + 1e-9)
+        return self._finish(pair, guess, fit, lead, kind, varies(x * mask) * varies(y))
+
+    def track(
+        self, x: Tensor, y: Tensor, mask: Tensor, start: Tensor, sign: Tensor, kind: Tensor
+    ) -> dict[str, Tensor]:
+        """One x and several y, from poses that are nearly right."""
+        pair = Pair.of(x, y, mask)
+        guess, fit = self._by_flow(pair, pair.guess(start, sign), rounds=1)
+        return self._finish(pair, guess, fit, ops.ones_like(sign), kind, varies(y))
+
+    def _by_flow(self, pair: Pair, guess: Guess, rounds: int) -> tuple[Guess, Fit]:
+        def again(_: Tensor, last: tuple[Guess, Fit]) -> tuple[Guess, Fit]:
+            return refining.by_flow(self.network, pair, last[0])
+
+        return ops.fori_loop(0, rounds, again, (guess, Fit(*len(Fit._fields) * [guess.zoom])))
+
+    def _finish(
+        self, pair: Pair, guess: Guess, fit: Fit, lead: Tensor, kind: Tensor, valid: Tensor
+    ) -> dict[str, Tensor]:
+        """Polish the poses, bring them to their kind, and judge them."""
+        last, frame, unit = refining.by_patches(pair, guess), guess.window.matrix, guess.unit
+        guess, back = guess._replace(pose=last.pose), poses.inverse(frame)
+        local = ops.matmul(back, ops.matmul(last.pose, frame))
+        simple, variance, unexplained = fitting.simplified(
+            local / local[:, 2:, 2:], last.known, *pair.overlap(guess), kind
+        )
+        matrix = ops.matmul(frame, ops.matmul(simple, back))
+        signs = Signs(
+            *fit,
+            lead,
+            detail=last.support,
+            step=last.step * unit,
+            deviation=ops.sqrt(ops.relu(variance)) * unit,
+            moved=pair.distance(guess, poses.IDENTITY[None]),
+            pixel=guess.coarsest * unit,
+        )
+        odds, log_error = ops.unstack(self.confidence(ops.stack(signs, axis=1)), 2, axis=1)
+        # A kind that is too simple for the pair is off by what it cannot explain.
+        unexplained = unexplained * unit * unit
+        error = ops.sqrt(ops.exp(2 * log_error) + unexplained)
+        valid = (valid > 0) & (ops.sum(ops.abs(matrix), axis=(1, 2)) + error < 1e12)
+        return {
+            "matrix": ops.where(valid[:, None, None], matrix / matrix[:, 2:, 2:], poses.IDENTITY),
+            "confidence": ops.where(valid, ops.sigmoid(odds) / (1 + unexplained**3), 0.0),
+            "error": ops.minimum(ops.where(valid, error, 1e12), ops.max(pair.y.size) / 2),
+            "sign": guess.sign,
+            "signs": ops.stack(signs, axis=1),
+        }
+
+    def get_config(self) -> dict[str, Any]:
+        own = {name: getattr(self.network, name) for name in ("factors", "mappings")}
+        return super().get_config() | own | {"components": self.search.harmonics.shape[0]}
+
+
+def _as_kind(transform: str) -> np.ndarray:
+    if transform not in KINDS:
+        raise ValueError(f"`transform` must be one of {KINDS}. Received: {transform=}")
+    return np.array(KINDS.index(transform), "int32")
+
+
+def _as_frame(frame: Any) -> np.ndarray:
+    """One checked frame, as a batch."""
+    frame = as_batch(frame, ANY_FRAME, "frames")[0]
+    if len(frame) > 1:
+        raise ValueError(f"Expected one frame at a time. Received: shape={frame.shape}")
+    check_size(frame)
+    return frame
+
+
+def _as_masks(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """`(n, 1, height, width)` ones and zeros."""
+    mask = np.ones((1, 1), bool) if mask is None else _checked_mask(mask, shape)
+    return np.broadcast_to(mask.astype("float32"), shape)[:, None]
+
+
+def _checked_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    mask = images.as_array(mask, "mask")
+    if mask.shape not in (shape, shape[1:], (1, *shape[1:])) or len(np.unique(mask[mask != 0])) > 1:
+        raise ValueError(
+            f"`mask` must be boolean, in the frame's shape {shape[1:]}. "
+            f"Received: shape={mask.shape}, dtype={mask.dtype}"
+        )
+    if not mask.any():
+        raise ValueError("`mask` is True where pixels count, but it is False everywhere.")
+    return mask != 0

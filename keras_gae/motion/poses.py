@@ -1,0 +1,101 @@
+"""A pose is a 3 × 3 matrix that takes x's `(column, row, 1)` to y's. These take `(k, 3, 3)`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from keras import ops
+
+from keras_gae._internal.backends import take
+from keras_gae._internal.tensors import Tensor
+
+IDENTITY = np.eye(3, dtype="float32")
+
+
+def apply(poses: Tensor, right: Tensor, down: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each pose takes `(k, rows, columns)` points. Those past its horizon go far away."""
+    u, v, w = (
+        row[:, 0] * right + (row[:, 1] * down + row[:, 2])
+        for row in ops.unstack(poses[..., None, None], 3, axis=1)
+    )
+    scale = 1 / ops.maximum(w, 1e-6)
+    return u * scale, v * scale
+
+
+def inverse(poses: Tensor) -> Tensor:
+    """By the adjugate, which every runtime can do."""
+    (i, j), flat = np.indices((3, 3), "int32"), ops.reshape(poses, (-1, 9))
+    a, b, c, d = (
+        take(flat, (j + p) % 3 * 3 + (i + q) % 3, 1) for p, q in ((1, 1), (2, 2), (1, 2), (2, 1))
+    )
+    adjugate = a * b - c * d
+    return adjugate / ops.sum(poses[:, 0] * adjugate[:, :, 0], axis=1)[:, None, None]
+
+
+def similarity(cos: Tensor, sin: Tensor, right: Tensor, down: Tensor) -> Tensor:
+    """`z → (cos + i sin) z + right + i down`, from four `(k,)` numbers."""
+    zero = ops.zeros_like(cos)
+    entries = [cos, -sin, right, sin, cos, down, zero, zero, zero + 1]
+    return ops.reshape(ops.stack(entries, axis=1), (-1, 3, 3))
+
+
+def inside(size: Tensor, at: Sequence[Tensor], margin: Tensor = 0.0) -> Tensor:
+    """1 for the points within a frame of `(width, height)`, and 0 for the others."""
+    right, down = at
+    room = ops.minimum(
+        ops.minimum(right, size[0] - 1 - right), ops.minimum(down, size[1] - 1 - down)
+    )
+    return ops.cast(room >= margin, "float32")
+
+
+def lattice(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of `count` × `count` parts of the square from -1 to 1: `(1, count, count)`."""
+    down, right = (np.indices((count, count), "float32")[:, None] + 0.5) * 2 / count - 1
+    return right, down
+
+
+class Window(NamedTuple):
+    """For each pose, the box of x that y shows too. Fits use its coordinates, of about ±1."""
+
+    matrix: Tensor  # From those coordinates to x's pixels: a scaling and a shift.
+    extent: Tensor  # Half its width and height in them, `(k, 2)`.
+
+    @classmethod
+    def shared(cls, poses: Tensor, x_size: Tensor, y_size: Tensor, count: int = 32) -> Self:
+        points = [(at + 1) * x_size[i] / 2 - 0.5 for i, at in enumerate(lattice(count))]
+        outside = (1 - inside(y_size, apply(poses, *points)))[..., None] * 1e6
+        points = ops.stack(points, axis=-1)
+        low, high = ops.min(points + outside, (1, 2)), ops.max(points - outside, (1, 2))
+        low, high = ops.where(low > high, x_size / 2, low), ops.where(low > high, x_size / 2, high)
+        half, centre = (high - low + x_size / count) / 2, (high + low) / 2
+        radius = ops.max(half, axis=1)
+        matrix = similarity(radius, 0 * radius, centre[:, 0], centre[:, 1])
+        return cls(matrix, half / radius[:, None])
+
+    @property
+    def radius(self) -> Tensor:
+        """x's pixels in one unit."""
+        return self.matrix[:, 0, 0]
+
+    def points(self, count: int) -> tuple[Tensor, Tensor]:
+        right, down = lattice(count)
+        return right * self.extent[:, 0, None, None], down * self.extent[:, 1, None, None]
+
+    def pixels(self, right: Tensor, down: Tensor) -> list[Tensor]:
+        """Where `(k, rows, columns)` points lie in x."""
+        m = self.matrix[..., None, None]
+        return [z * m[:, 0, 0] + m[:, i, 2] for i, z in enumerate((right, down))]
+
+    def zoom(self, poses: Tensor) -> Tensor:
+        """y's pixels in one of x's, at the centre."""
+        m = ops.matmul(poses, self.matrix)
+        m = m / m[:, 2:, 2:]
+        slopes = m[:, :2, :2] - m[:, :2, 2:] * m[:, 2:, :2]
+        area = slopes[:, 0, 0] * slopes[:, 1, 1] - slopes[:, 0, 1] * slopes[:, 1, 0]
+        return ops.sqrt(ops.maximum(area, 1e-6)) / self.radius
+
+    def changed(self, poses: Tensor, change: Tensor) -> Tensor:
+        """The poses after a change in these coordinates, unless that folds or tears the window."""
+        size = ops.max(ops.abs(change - IDENTITY), axis=(1, 2), keepdims=True)
+        warp = ops.matmul(ops.matmul(poses, self.matrix), ops.where(size < 0.6, change, IDENTITY))
+        return ops.matmul(warp / warp[:, 2:, 2:], inverse(self.matrix))

@@ -1,0 +1,117 @@
+"""Procedural pairs of frames with known matrices, and with the troubles that break registration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from keras_gae.motion import scenes
+from keras_gae.motion.scenes import Rng, direction, normal, spread
+
+SIDE = 560  # Of a scene.
+
+
+def posed_pairs(
+    count: int, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+    """x, y and the matrix from x to y, which is `None` where nothing is right."""
+    rng, bank = np.random.default_rng(seed), scenes.textures(60, seed, SIDE)
+    pictures = [scenes.scene(rng, bank, SIDE)[1] / np.float32(255) for _ in range(count // 30 + 2)]
+    pictures += list(bank[:30] + 0.5)
+    for _ in range(count):
+        first, second = (pictures[i] for i in rng.choice(len(pictures), 2, replace=False))
+        yield _pair(rng, first, second, bank)
+
+
+def _pair(rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray) -> tuple:
+    width = int(spread(rng, 24, 100) if rng.random() < 0.12 else spread(rng, 100, 700))
+    height = int(max(width * rng.uniform(0.6, 1), 24))
+    matrix = _pose(rng, width, height)
+    down, right = np.indices((height, width), "float32")
+    grid = right - (width - 1) / 2 + 1j * (down - (height - 1) / 2)
+    scale = min(spread(rng, 0.5, 2), 0.9 * SIDE / width) * direction(rng)
+    related, trouble = True, rng.random()
+    back = _apply(np.linalg.inv(matrix), right + 1j * down) + grid[0, 0]
+    if trouble < 0.1:
+        related, back = False, back.conj()  # A mirror image, or another scene.
+    elif trouble < 0.17:
+        related, scene = False, _repeating(rng, scene, int(abs(scale) * height / 5) + 3)
+    frames = np.stack(
+        [_view(scene, grid * scale), _view(other if trouble < 0.05 else scene, back * scale)]
+    )
+    if rng.random() < 0.5:
+        frames = 0.4 + (frames - frames.mean()) * spread(rng, 0.15, 1)
+    for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 2])):  # Things that move on their own.
+        at = np.stack([grid, grid + normal(rng) * spread(rng, 2, width / 6)])
+        cover = scenes.outline(rng, at / width * 1.7, width // 2)
+        frames += cover * (_view(other, at * scale) - frames)
+    if rng.random() < 0.4:
+        frames = _with_fixed_marks(rng, frames, grid / width, bank)
+    if rng.random() < 0.06:
+        frames[1] = 1 - frames[1]
+    if rng.random() < 0.08:
+        frames[1] = ndimage.gaussian_filter(frames[1], rng.uniform(1, 4))
+    x, y = scenes.photograph(rng, frames, grid / width, 0)
+    return x, y, matrix if related else None
+
+
+def _pose(rng: Rng, width: int, height: int) -> np.ndarray:
+    size = rng.choice(
+        [0, spread(rng, 0.002, 0.05), spread(rng, 0.02, 1), 1], p=[0.07, 0.3, 0.38, 0.25]
+    )
+    turn = np.exp(size * (rng.normal(0, 0.5) + 1j * rng.uniform(-3.2, 3.2)) * (rng.random() < 0.7))
+    shift = size * width * 0.35 * normal(rng)
+    matrix = np.array(
+        [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]
+    )
+    if rng.random() < 0.3:
+        matrix[:, :2] += size * rng.normal(size=(3, 2)) * [[0.12], [0.12], [0.25 / width]]
+    centre = np.array([[1, 0, (width - 1) / 2], [0, 1, (height - 1) / 2], [0, 0, 1]])
+    return centre @ matrix @ np.linalg.inv(centre)
+
+
+def _repeating(rng: Rng, scene: np.ndarray, most: int) -> np.ndarray:
+    """Tiles or stripes, which many poses fit alike."""
+    tile = scene[: rng.choice([1, *rng.integers(2, most, 4)]), : rng.integers(2, most)]
+    tile = (tile - tile.mean()) / (np.ptp(tile) + 0.02) * 0.6 + 0.5
+    return np.pad(tile, (0, SIDE), "wrap")[:SIDE, :SIDE]
+
+
+def _with_fixed_marks(rng: Rng, frames: np.ndarray, at: np.ndarray, bank: np.ndarray) -> np.ndarray:
+    """Bars, a field stop, writing, or a sensor's pattern."""
+    kind = rng.integers(4)
+    if kind < 2:
+        distance = np.abs(at if kind else at.imag) / at.imag.max()
+        return np.where(distance > rng.uniform(0.6, 1.1), rng.choice([0, 0, 1]), frames)
+    if kind == 2:
+        ink = scenes.painted(rng, bank, at * at.shape[1])
+        ink = (ink > np.quantile(ink, 0.7)) * scenes.outline(rng, 1.5 * at, at.shape[1])
+        return frames + ink * (rng.integers(2) - frames)
+    pattern = rng.normal(size=at.shape) + rng.normal() * rng.normal(size=at.shape[1])
+    return frames + spread(rng, 0.004, 0.03) * pattern + (rng.random(at.shape) < 4e-4)
+
+
+def _view(scene: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """The scene at complex positions from its centre, and black beyond it."""
+    step = np.median(np.abs(np.diff(at[..., :: len(at) // 4 + 1, :], axis=-1)))
+    smooth = (
+        ndimage.gaussian_filter(scene, 0.5 * np.sqrt(min(step, 8) ** 2 - 1)) if step > 1 else scene
+    )
+    places = np.nan_to_num([at.imag, at.real]) + (SIDE - 1) / 2
+    return ndimage.map_coordinates(smooth, places, order=1)
+
+
+def _apply(matrix: np.ndarray, at: np.ndarray) -> np.ndarray:
+    u, v, w = (row[0] * at.real + row[1] * at.imag + row[2] for row in matrix)
+    return (u + 1j * v) / np.maximum(w, 1e-3)
+
+
+def error_of(found: np.ndarray, truth: np.ndarray | None, x_shape: tuple, y_shape: tuple) -> float:
+    """The mean distance between where two matrices send the points that both frames show."""
+    worst, (rows, columns) = max(y_shape) / 3, (np.linspace(0, n - 1, 24) for n in x_shape)
+    if truth is None:
+        return worst
+    got, wanted = (_apply(m / m[2, 2], columns + 1j * rows[:, None]) for m in (found, truth))
+    shared = (wanted.real >= 0) & (wanted.imag >= 0)
+    shared &= (wanted.real <= y_shape[1] - 1) & (wanted.imag <= y_shape[0] - 1)
+    return min(np.abs(got - wanted)[shared].mean(), worst) if shared.any() else worst
