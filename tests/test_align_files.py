@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import tracemalloc
 from fractions import Fraction
 
@@ -13,9 +14,10 @@ import tifffile
 from PIL import Image, ImageOps
 from scipy import ndimage
 
-from keras_gae import data
-from keras_gae.cli import align
+from keras_gae import data, zoo
+from keras_gae.cli import align, estimate
 from keras_gae.data.files import containers, stored_tiff
+from keras_gae.motion import tracking
 from keras_gae.motion.files import align_files
 from keras_gae_launcher.__main__ import run
 
@@ -23,20 +25,34 @@ rng = np.random.default_rng(0)
 
 
 class Roller:
-    """Rolls the frame of number i by 2i pixels to the left, and doubts a blank one."""
+    """Rolls the i-th frame that it follows by 2i pixels to the left, and doubts a blank one."""
 
     def follow(self, frames, reference, transform, mask):
         self.reference, self.transform, self.mask = reference, transform, mask
-        height, width = reference.shape[:2]
         numbered = enumerate(frames)
         while batch := list(itertools.islice(numbered, 2)):
             for index, frame in batch:
                 yield {
-                    "frames": np.roll(frame[:height, :width], -2 * index, axis=1),
+                    "frames": roll(frame, reference.shape, 2 * index),
                     "matrix": np.array([[1, 0, 2 * index], [0, 1, 0], [1e-7, 0, 1]]),
                     "confidence": 0.75 * frame.any(),
                     "error": 0.25,
                 }
+
+
+def roll(frame, size, pixels):
+    return np.roll(frame[: size[0], : size[1]], -pixels, axis=1)
+
+
+@pytest.fixture(autouse=True)
+def _rolling(monkeypatch):
+    def warper(aligner, size):
+        if isinstance(aligner, Roller):
+            return lambda frame, matrix: roll(frame, size, int(matrix[0, 2]))
+        return real(aligner, size)
+
+    real = tracking.Warper
+    monkeypatch.setattr(tracking, "Warper", warper)
 
 
 def rolled(frames, axis=1):
@@ -98,9 +114,9 @@ def test_a_mixed_folder_is_upright_at_the_references_size(tmp_path):
     Image.fromarray(deep[..., 0].astype("uint16")).save(source / "5.pgm")
     align_files(Roller(), source, tmp_path / "out", reference=2)
     for index, name in enumerate(["0.jpg", "1.png", "2.pbm", "3.gif", "4.ppm", "5.pgm"]):
-        expected = np.roll(data.read_image(source / name)[:30, :40], -2 * index, axis=1)
+        expected = np.roll(data.read_image(source / name)[:30, :40], -2 * abs(index - 2), axis=1)
         assert abs(data.read_image(tmp_path / "out" / name) - expected).mean() < (index == 0) + 0.5
-    assert (tmp_path / "out/4.ppm").read_bytes().endswith(np.roll(deep, -8, axis=1).tobytes())
+    assert (tmp_path / "out/4.ppm").read_bytes().endswith(np.roll(deep, -4, axis=1).tobytes())
     with (
         Image.open(tmp_path / "out/0.jpg") as photograph,
         Image.open(tmp_path / "out/2.pbm") as bits,
@@ -346,8 +362,8 @@ def test_the_command_writes_the_table_and_counts_the_failures(aligner, tmp_path,
     assert aligner.transform == "rigid"
     rows = list(csv.DictReader((tmp_path / "out.v1.csv").read_text().splitlines()))
     assert [(row["name"], row["aligned"]) for row in rows[1:3]] == [("1.png", "1"), ("2.png", "0")]
-    numbers = [float(rows[3][key]) for key in ("frame", "confidence", "error", "m02", "m20")]
-    assert numbers == [3, 0.75, 0.25, 6, 1e-7]
+    numbers = [float(rows[0][key]) for key in ("frame", "confidence", "error", "m02", "m20")]
+    assert numbers == [0, 0.75, 0.25, 6, 1e-7]
     assert (run(line), run([*line, "--force"])) == (1, 0)
 
 
@@ -381,3 +397,35 @@ def test_a_mistake_changes_nothing_even_with_force(aligner, tmp_path, capsys, li
     assert run(["align", *line.split(), "--force"]) == 1
     assert message in capsys.readouterr().err
     assert contents() == before
+
+
+@pytest.mark.filterwarnings("ignore:Of the axes")
+def test_the_zoos_aligner_follows_a_hyperstack_out_of_its_reference(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    real = zoo.load("image-alignment")
+    for command in (align, estimate):
+        monkeypatch.setattr(command, "load_model", lambda name: real)
+    scene = ndimage.gaussian_filter(rng.normal(2000, 900, (96, 256)), 1.5).astype("uint16")
+    frames = np.stack([scene[:, left : left + 96] for left in range(0, 160, 32)])
+    gains = np.uint16([[0, 1], [2, 3], [1, 1]])[..., None, None]  # The first plane is blank.
+    stack = frames[:, None, None] * gains
+    tifffile.imwrite("in.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
+    assert run(["align", "in.tif", "-o", "out.tif", "--reference", "3", "--transform=shift"]) == 0
+    assert "0 of 5 frames could not" in capsys.readouterr().out
+    table = np.genfromtxt("out.csv", delimiter=",", names=True)
+    np.testing.assert_allclose(table["m02"], [96, 64, 32, 0, -32], atol=0.05)
+    written = tifffile.imread("out.tif")
+    np.testing.assert_allclose(written[2, ..., 2:-2, 2:60], stack[3, ..., 2:-2, 2:60], rtol=0.01)
+
+    in_memory = real.align("in.tif", 3, "shift")
+    np.testing.assert_array_equal(np.moveaxis(in_memory["frames"], 3, 1).ravel(), written.ravel())
+    from_arrays = real.align(stack.mean(axis=(1, 2)), 3, "shift")
+    np.testing.assert_allclose(in_memory["matrix"], from_arrays["matrix"], atol=1e-3)
+
+    Image.fromarray(frames[0]).save("x.png")
+    Image.fromarray(frames[0, 10:, 20:]).save("y.png")
+    assert run(["estimate", "image-alignment", "x.png", "y.png", "--json"]) == 0
+    matrix = json.loads(capsys.readouterr().out)["matrix"]
+    np.testing.assert_allclose(matrix, [[1, 0, -20], [0, 1, -10], [0, 0, 1]], atol=0.05)
+    assert run(["estimate", "image-alignment", "x.png", "y.png", "--csv"]) == 0
+    assert "matrix_9,confidence,error" in capsys.readouterr().out

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
+import numpy as np
+
 Row = dict[str, Any]
 
 
@@ -40,6 +42,7 @@ def flat(row: Row, names: Sequence[str]) -> Row:
     columns: Row = {}
     for title, cell in row.items():
         if isinstance(cell, list):
+            cell = np.ravel(cell).tolist()  # A matrix, row by row.
             endings = names or range(1, len(cell) + 1)
             prefix = "" if names and title == "value" else f"{title}_"
             columns |= {f"{prefix}{end}": one for end, one in zip(endings, cell, strict=True)}

@@ -17,7 +17,7 @@ from keras_gae._internal.progress import bar
 from keras_gae._internal.tables import Row
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output
-from keras_gae.data.files.readers import Pair
+from keras_gae.data.files.readers import Pair, frames, lists_pairs
 
 MOST_PAIRS, MOST_VALUES = 256, 2**22  # In one batch.
 SURE = 0.5  # A step of lower confidence stays out of the total, as it does in `camera_path`.
@@ -32,7 +32,7 @@ def run(
     loaded = load_model(model)
     if isinstance(loaded, motion.MotionEstimator):  # A row has no room for a field.
         loaded = motion.CameraEstimator(loaded)
-    pairs = data.read_pairs(sources if len(sources) > 1 else sources[0], loaded.image_shape)
+    pairs = _pairs(loaded, sources)
     with ExitStack() as stack:
         file = sys.stdout
         if output:
@@ -55,11 +55,22 @@ def run(
             tables.write_json(rows, file)
 
 
+def _pairs(model: Any, sources: list[Path]) -> Iterator[Pair]:
+    """An aligner's matrices are in each image's own pixels, so it gets them as they are."""
+    if not isinstance(model, motion.Aligner) or lists_pairs(sources[0]):
+        return data.read_pairs(sources if len(sources) > 1 else sources[0], model.image_shape)
+    named = ((str(path), data.read_image(path)) for path in sources)
+    steps = itertools.pairwise(named if len(sources) > 1 else frames(sources[0]))
+    if (first := next(steps, None)) is None:
+        raise ValueError(f"A pair needs two images. Received: {sources[0]}, which has one")
+    return (Pair(x, y, (a, b), {}) for (a, x), (b, y) in itertools.chain([first], steps))
+
+
 def _rows(model: Any, pairs: Iterable[Pair]) -> Iterator[Row]:
-    for shape, alike in itertools.groupby(pairs, lambda pair: pair.x.shape):
+    for (shape, _), alike in itertools.groupby(pairs, lambda pair: (pair.x.shape, pair.y.shape)):
         size = int(np.clip(MOST_VALUES // np.prod(shape), 1, MOST_PAIRS))
         while batch := list(itertools.islice(alike, size)):
-            results = _measure(model, *np.stack([pair[:2] for pair in batch], axis=1))
+            results = _measure(model, *(np.stack([pair[i] for pair in batch]) for i in (0, 1)))
             for index, pair in enumerate(batch):
                 numbers = {name: _plain(column[index]) for name, column in results.items()}
                 yield {"x": pair.names[0], "y": pair.names[1], **numbers}
@@ -68,7 +79,8 @@ def _rows(model: Any, pairs: Iterable[Pair]) -> Iterator[Row]:
 def _measure(model: Any, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
     if hasattr(model, "estimate"):
         result = model.estimate(x, y)
-        return {key: result[key] for key in ("value", "confidence", "error") if key in result}
+        keys = ("value", "matrix", "confidence", "error")
+        return {key: result[key] for key in keys if key in result}
     # A convolutional model has a code for each position.
     code = model.encode(x, y).reshape(len(x), -1, model.mappings).mean(axis=1)
     return {"reconstruction_error": model.reconstruction_error(x, y), "code": code}

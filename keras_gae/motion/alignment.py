@@ -1,6 +1,7 @@
 """Image registration: the matrix that takes one frame to another, and how far to trust it."""
 
 import functools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.estimator import varies
 from keras_gae.estimation.inputs import as_batch, as_pairs
 from keras_gae.estimation.resampling import grey
-from keras_gae.motion import fitting, poses, refining, tracking
+from keras_gae.motion import files, fitting, poses, refining, tracking
 from keras_gae.motion.base import ANY_FRAME, as_grey, check_size
 from keras_gae.motion.confidence import Confidence, Signs
 from keras_gae.motion.network import FlowNetwork
@@ -87,21 +88,36 @@ class Aligner(SavedSafely):
         return {key: np.concatenate([one[key] for one in found]) for key in RESULTS}
 
     def align(
-        self, frames: Any, reference: int = 0, transform: str = "auto", mask: Any = None
+        self,
+        frames: Any,
+        reference: int = 0,
+        transform: str = "auto",
+        mask: Any = None,
+        output: str | os.PathLike | None = None,
     ) -> dict[str, np.ndarray]:
         """Move each frame onto one of them.
 
         Args:
-            frames: An array `(n, height, width[, channels])`, or a list of frames of any sizes.
+            frames: An array `(n, height, width[, channels])`, a list of frames of any sizes, or
+                the path of a folder, a TIFF stack or a video.
             reference: The place of the frame that stays as it is.
             transform: As for `estimate`.
-            mask: As for `estimate`, in the reference's frame.
+            mask: As for `estimate`, in the reference's frame. With a path, also a picture's path.
+            output: With a path: where to write the frames, in place of returning them, as
+                `keras-gae align` does. It replaces an earlier output.
 
         Returns:
             `estimate`'s results from the reference to each frame, and the `"frames"`: in the
             reference's size and their own dtype, and 0 where they show nothing. One whose
             confidence is under 0.5 is not warped.
         """
+        if isinstance(frames, str | os.PathLike):
+            return files.align_files(self, frames, output, reference, transform, mask)
+        if output is not None:
+            raise ValueError(
+                "`output` needs `frames` to be the path of a folder, a TIFF stack or a video. "
+                f"Received: {type(frames).__name__}"
+            )
         frames = [frame[0] for frame in map(_as_frame, frames)]
         if not hasattr(reference, "__index__") or not -len(frames) <= reference < len(frames):
             raise ValueError(

@@ -1,9 +1,11 @@
 """Aligning a folder, a TIFF stack or a video into another of its kind."""
 
+import functools
 import itertools
 import os
+import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from types import ModuleType
@@ -12,10 +14,14 @@ from typing import Any
 import numpy as np
 
 from keras_gae._internal import tables
-from keras_gae._internal.atomic import replacing
+from keras_gae._internal.atomic import naming_a_full_disk, replacing
 from keras_gae._internal.progress import bar
 from keras_gae.data.files import destinations, folders, stored
 from keras_gae.data.files.readers import read_image
+from keras_gae.motion import poses, tracking
+from keras_gae.motion.tracking import Result
+
+Follow = Callable[[Iterable[np.ndarray]], Iterator[Result]]
 
 SURE = 0.5  # The confidence from which a frame is warped.
 NUMBERS = ("confidence", "error", *(f"m{row}{column}" for row in "012" for column in "012"))
@@ -25,48 +31,87 @@ COLUMNS = ("frame", "name", "aligned", *NUMBERS)
 def align_files(
     aligner: Any,
     source: str | os.PathLike,
-    output: str | os.PathLike,
+    output: str | os.PathLike | None,
     reference: int = 0,
     transform: str = "auto",
     mask: Any = None,
 ) -> dict[str, np.ndarray]:
-    """Write the aligned frames and their table, and give `"matrix"`, `"confidence"` and `"error"`.
+    """`Aligner.align` for a path. `mask` is an array or the path of a picture.
 
-    Only a few frames are in memory at a time. `mask` is an array or the path of a picture.
+    With an `output`, the frames are written there, a few at a time, and not returned.
     """
-    source, output = Path(source), Path(output)
-    kind = check_paths(source, output, mask)
-    fixed = reference_frame(kind, source, reference)
-    mask = read_mask(mask, fixed)
+    source = Path(source)
+    kind = stored.kind_of(source) if output is None else check_paths(source, Path(output), mask)
+    place, fixed = reference_frame(kind, source, reference)
+    options = {"reference": fixed.seen(), "transform": transform, "mask": read_mask(mask, fixed)}
+    follow = functools.partial(aligner.follow, **options)
+    warp = tracking.Warper(aligner, fixed.pixels.shape[:2])
     names: list[str] = []
-    numbers: list[np.ndarray] = []
+    results: dict[str, list] = {"matrix": [], "confidence": [], "error": []}
+
+    def aligned() -> Generator[stored.Frame]:
+        earlier = _backwards(follow, kind.read(source), place)
+        with (
+            closing(stored.read_ahead(kind.read(source))) as frames,
+            bar("Aligning", unit=" frames", total=fixed.total) as progress,
+        ):
+            before = zip(itertools.islice(frames, place), earlier, strict=True)
+            for frame, result in itertools.chain(before, _forwards(follow, frames)):
+                if frame.is_layered or "frames" not in result:
+                    matrix = result["matrix"] if result["confidence"] >= SURE else poses.IDENTITY
+                    result["frames"] = warp(frame.pixels, matrix)
+                names.append(frame.name)
+                for key, column in results.items():
+                    column.append(result[key])
+                progress.update()
+                yield frame._replace(pixels=result["frames"])
+
+    with closing(aligned()) as frames:
+        if output is None:
+            results = results | {"frames": [frame.pixels for frame in frames]}
+        else:
+            with replacing(table_path(Path(output))) as table, replacing(output) as draft:
+                kind.write(source, draft, frames)
+                with table.open("w", encoding="utf-8", errors="backslashreplace") as file:
+                    tables.write_csv(map(_row, itertools.count(), names, *results.values()), file)
+    return {key: np.stack(column) for key, column in results.items()}
+
+
+def _forwards(follow: Follow, frames: Iterator[stored.Frame]) -> Iterator[tuple[Any, Result]]:
+    """Each frame with its result."""
     waiting: deque[stored.Frame] = deque()  # Those that the aligner has read ahead.
 
-    def pixels(frames: Iterator[stored.Frame]) -> Iterator[np.ndarray]:
+    def pictures() -> Iterator[np.ndarray]:
         for frame in frames:
             waiting.append(frame)
-            yield frame.pixels
+            yield frame.seen()
 
-    def aligned(frames: Iterator[stored.Frame]) -> Iterator[stored.Frame]:
-        for result in aligner.follow(pixels(frames), fixed.pixels, transform=transform, mask=mask):
-            frame = waiting.popleft()
-            names.append(frame.name)
-            numbers.append(np.r_[result["confidence"], result["error"], result["matrix"].ravel()])
-            progress.update()
-            yield frame._replace(pixels=result["frames"])
+    for result in follow(pictures()):
+        yield waiting.popleft(), result
 
-    with (
-        replacing(table_path(output)) as table,
-        replacing(output) as draft,
-        closing(stored.read_ahead(kind.read(source))) as frames,
-        bar("Aligning", unit=" frames", total=fixed.total) as progress,
-    ):
-        kind.write(source, draft, aligned(frames))
-        with table.open("w", encoding="utf-8", errors="backslashreplace") as file:
-            tables.write_csv(map(_row, itertools.count(), names, numbers), file)
-    columns = np.stack(numbers)
-    matrices = columns[:, 2:].reshape(-1, 3, 3)
-    return {"matrix": matrices, "confidence": columns[:, 0], "error": columns[:, 1]}
+
+def _backwards(follow: Follow, frames: Iterator[stored.Frame], place: int) -> list[Result]:
+    """The results before the reference, without their frames.
+
+    A drifting scene must be followed away from the reference, but a video is read only forwards:
+    so these frames wait in a temporary file.
+    """
+    if not place:
+        return []
+    copy = f"a temporary copy of the frames in {tempfile.gettempdir()} (TMPDIR moves it)"
+    with naming_a_full_disk(copy), tempfile.TemporaryFile() as file:
+        starts = []
+        for frame in itertools.islice(frames, place + 1):
+            starts.append(file.tell())
+            np.save(file, frame.seen())
+
+        def load(start: int) -> np.ndarray:
+            file.seek(start)
+            return np.load(file)
+
+        with bar("Following back", map(load, starts[::-1]), " frames", total=place + 1) as back:
+            found = [{key: one[key] for key in one.keys() - {"frames"}} for one in follow(back)]
+    return found[:0:-1]
 
 
 def table_path(output: Path) -> Path:
@@ -93,8 +138,8 @@ def check_paths(source: Path, output: Path, mask: Any) -> ModuleType:
     return kind
 
 
-def reference_frame(kind: ModuleType, source: Path, index: int) -> stored.Frame:
-    """A source's frame by its number, which counts from the end if it is negative."""
+def reference_frame(kind: ModuleType, source: Path, index: int) -> tuple[int, stored.Frame]:
+    """A frame's place and the frame, by a number that counts from the end if it is negative."""
     if isinstance(index, bool) or not isinstance(index, int | np.integer):
         raise TypeError(f"`reference` must be a frame's number. Received: reference={index!r}")
     wanted = index if index >= 0 else index + sum(1 for _ in kind.read(source))
@@ -102,7 +147,7 @@ def reference_frame(kind: ModuleType, source: Path, index: int) -> stored.Frame:
     with closing(kind.read(source)) as frames:
         for count, frame in enumerate(frames, 1):
             if count == wanted + 1:
-                return frame
+                return int(wanted), frame
     raise ValueError(f"The frames of {source} are 0 to {count - 1}. Received: reference={index}")
 
 
@@ -120,8 +165,9 @@ def read_mask(mask: Any, reference: stored.Frame) -> Any:
     return picture > picture.max() / 2
 
 
-def _row(index: int, name: str, numbers: np.ndarray) -> tables.Row:
-    cells = (index, name, int(numbers[0] >= SURE), *(float(f"{one:.9g}") for one in numbers))
+def _row(index: int, name: str, matrix: np.ndarray, confidence: float, error: float) -> tables.Row:
+    numbers = (confidence, error, *matrix.ravel())
+    cells = (index, name, int(confidence >= SURE), *(float(f"{one:.9g}") for one in numbers))
     return dict(zip(COLUMNS, cells, strict=True))
 
 

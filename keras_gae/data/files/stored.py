@@ -26,6 +26,11 @@ class Frame(NamedTuple):
     pixels: np.ndarray  # (height, width) or (height, width, channels), upright.
     total: int | None  # How many frames its source seems to have.
     storage: Any  # What its writer needs to know.
+    is_layered: bool = False  # Its channels are stains or depths, not colours and alpha.
+
+    def seen(self) -> np.ndarray:
+        """As one picture."""
+        return self.pixels.mean(axis=2, dtype="float32") if self.is_layered else self.pixels
 
 
 def kind_of(source: Path, output: Path | None = None) -> ModuleType:

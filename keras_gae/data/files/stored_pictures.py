@@ -30,8 +30,11 @@ SEVERAL = "it holds several frames, and a folder's pictures must have one each"
 def read(source: Path) -> Iterator[Frame]:
     names = folders.image_names(source)
     for name in names:
-        pixels, save = (_tiff if is_tiff(source / name) else _picture)(source / name)
-        yield Frame(name, pixels, len(names), save)
+        if is_tiff(path := source / name):
+            yield _tiff(path)._replace(name=name, total=len(names))
+        else:
+            pixels, save = _picture(path)
+            yield Frame(name, pixels, len(names), save)
 
 
 def write(source: Path, draft: Path, frames: Iterator[Frame]) -> None:
@@ -39,7 +42,7 @@ def write(source: Path, draft: Path, frames: Iterator[Frame]) -> None:
     deque(overlapped(lambda frame: frame.storage(draft / frame.name, frame.pixels), frames), 0)
 
 
-def _tiff(path: Path) -> tuple[np.ndarray, Save]:
+def _tiff(path: Path) -> Frame:
     frames = stored_tiff.read(path)
     frame = next(frames)
     if next(frames, None):
@@ -49,7 +52,7 @@ def _tiff(path: Path) -> tuple[np.ndarray, Save]:
     def save(draft: Path, pixels: np.ndarray) -> None:
         stored_tiff.write(path, draft, iter([frame._replace(pixels=pixels)]))
 
-    return frame.pixels, save
+    return frame._replace(storage=save)
 
 
 def _picture(path: Path) -> tuple[np.ndarray, Save]:

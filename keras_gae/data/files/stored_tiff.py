@@ -42,7 +42,8 @@ def read(source: Path) -> Iterator[Frame]:
         for index, moment in enumerate(tiff.moments(source)):
             total = moment.length if moment.time else len(moment.page.parent.pages)
             pixels, storage = _unpacked(moment)
-            yield (frame := Frame(f"{source.name}[{index}]", pixels, total, storage))
+            is_layered = pixels.ndim == 3 and pixels.shape[2] != _colours_and_alpha(storage.options)
+            yield (frame := Frame(f"{source.name}[{index}]", pixels, total, storage, is_layered))
         if frame is None:
             raise ValueError("it holds no images")
 
@@ -100,6 +101,11 @@ def _unpacked(moment: tiff.Moment) -> tuple[np.ndarray, Storage]:
     storage = Storage(axes, planes.shape[2:], *moment[3:], pixels.dtype, samples, options)
     image = planes.reshape(*planes.shape[:2], -1) if planes.ndim > 2 else planes
     return upright(image * np.uint8(255) if image.dtype == bool else image, orientation), storage
+
+
+def _colours_and_alpha(options: dict[str, Any]) -> int:
+    is_colour = options["photometric"] in ("rgb", PHOTOMETRIC.RGB)
+    return 1 + 2 * is_colour + any((options["extrasamples"] or ())[:1])
 
 
 def _packed(pixels: np.ndarray, how: Storage) -> np.ndarray:
