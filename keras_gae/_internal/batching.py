@@ -22,6 +22,7 @@ class Batched:
         function: Takes and gives tensors with a row for each example.
         any_size: As for `backends.jit`.
         convert: What each part of an array goes through first.
+        most_rows: In a batch.
     """
 
     def __init__(
@@ -30,16 +31,17 @@ class Batched:
         function: Callable[..., Any],
         any_size: bool = False,
         convert: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        most_rows: int = MOST_ROWS,
     ) -> None:
         self._layer, self._function, self._convert = layer, function, convert
-        self._any_size = any_size and backends.on_tensorflow()
+        self._any_size, self._most_rows = any_size and backends.on_tensorflow(), most_rows
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *arrays: np.ndarray) -> Any:
         """The function's results for all rows."""
         if self._compiled is None:
             self._compiled = backends.jit(self._layer, self._function, self._any_size)
-        limit = min(MOST_ROWS, max(1, MOST_VALUES // max(array[0].size for array in arrays)))
+        limit = min(self._most_rows, max(1, MOST_VALUES // max(array[0].size for array in arrays)))
         total = len(arrays[0])
         results: list[np.ndarray] = []
         for start in range(0, total, limit):

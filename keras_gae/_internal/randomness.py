@@ -16,7 +16,7 @@ from keras_gae._internal import backends
 from keras_gae._internal.tensors import Tensor
 
 # Each use has a stream of its own.
-MASK_X, MASK_Y, NEIGHBOUR, SWAP, CANDIDATES, VARY, CROP = range(7)
+MASK_X, MASK_Y, NEIGHBOUR, SWAP, CANDIDATES, VARY, CROP, SCENES = range(8)
 
 
 def _hash(z: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Fitting an estimator to labelled pairs."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from keras_gae._internal.saving import copy_model
 from keras_gae.estimation import harmonics
 from keras_gae.estimation.background import has_plain_background
 from keras_gae.estimation.estimator import Estimator
-from keras_gae.estimation.examiner import Fit, examine
+from keras_gae.estimation.examiner import Fit, examine, through
 from keras_gae.estimation.fitted import TOLERANCE, Periods, extent, wrap
 from keras_gae.estimation.inputs import as_pairs
 from keras_gae.estimation.judge import Judge
@@ -27,7 +28,7 @@ BOUNDED_TOLERANCE = 1 / 12  # Of the labels' span.
 
 def calibrate(
     model: Any, x: Any, y: Any, values: Any, period: Any = None, tolerance: Any = None
-) -> Estimator:
+) -> Any:
     """Teach a trained model your units, from pairs whose values you know. A hundred will do.
 
     Two readouts are fitted: one on the angles by which the filters' responses turn, which suits
@@ -35,8 +36,13 @@ def calibrate(
     better on a held-out quarter of the pairs is then fitted to them all. Its confidence and
     expected error are fitted to how it does on held-out pairs, and on variations of them.
 
+    From a `motion.MotionEstimator`, the values are read by a regression on its optical flow. That
+    needs no training on your objects, but y must still look like x. The result has `estimate`,
+    `save` and `export`, and no `autoencoder` or `code_for`.
+
     Args:
-        model: A trained `GatedAutoencoder` or `TiedGatedAutoencoder`. It is copied.
+        model: A trained `GatedAutoencoder`, `TiedGatedAutoencoder` or `MotionEstimator`. It is
+            copied.
         x: The first image of each pair.
         y: The second.
         values: What turned each x into its y: `(n,)` numbers or `(n, d)` vectors.
@@ -57,13 +63,14 @@ def calibrate(
     """
     if isinstance(model, ConvolutionalGatedAutoencoder):
         raise TypeError(
-            "A convolutional model has a code for each position, and needs no labels: "
-            "give it to `motion.MotionEstimator`. Received: a ConvolutionalGatedAutoencoder"
+            "A convolutional model has a code for each position. For frames of any size, calibrate "
+            "a `MotionEstimator`, such as `image-motion`. Received: a ConvolutionalGatedAutoencoder"
         )
-    if not isinstance(model, Autoencoder):
+    own_way = getattr(model, "_calibrated", None)  # That of `motion`, which imports this package.
+    if not (own_way or isinstance(model, Autoencoder)):
         raise TypeError(
-            "`model` must be a gated autoencoder; that of an estimator is its `.autoencoder`. "
-            f"Received: {type(model).__name__}"
+            "`model` must be a `MotionEstimator` or a gated autoencoder; that of an estimator is "
+            f"its `.autoencoder`. Received: {type(model).__name__}"
         )
     x, y = as_pairs(x, y, model.image_shape, model.y_shape)
     values = images.as_array(values, "values").astype("float64")
@@ -80,12 +87,15 @@ def calibrate(
     tolerance = _as_tolerance(tolerance, values, periods)
     order = np.random.default_rng(0).permutation(len(x))[:MOST_PAIRS]
     x, y, values, *_ = labelled = Pairs(x, y, values).take(order)
+    if own_way:
+        return own_way(labelled, periods, tolerance, value_shape)
 
     model = copy_model(model)
     codes = model.encode(x, y)
     plain_background = model.shapes.alike and has_plain_background(x[:1000])
     fits = _fits(model, labelled, codes, periods, plain_background)
-    fit, trials = examine(model, fits, labelled, tolerance, plain_background)
+    measurer = functools.partial(through, model, plain_background)
+    fit, trials = examine(measurer, fits, labelled, tolerance)
     readout = fit(np.arange(len(x)))
     ranges = ops.convert_to_numpy(readout.ranges())
     trials = trials._replace(errors=trials.errors / ranges)

@@ -20,36 +20,20 @@ from keras_gae.estimation.regression import Codebook, CodeReadout
 from keras_gae.estimation.spectrum import SpectralReadout
 
 
-@keras.saving.register_keras_serializable(package="keras_gae")
-class Estimator(SavedSafely):
-    """Measures the transformation between two images. `calibrate` and `zoo.load` make these.
+class Calibrated(SavedSafely):
+    """A readout and its judge: what every estimator from `calibrate` has."""
 
-    Attributes:
-        autoencoder: The estimator's own copy of the model. Calibrate again after training it.
-        image_shape: That of the images that it takes, with `None` for an axis of any length.
-        y_shape: That of y, which is the same unless x and y are of different kinds.
-        value_shape: `()` if a value is a number, and `(d,)` if it is a vector.
-    """
+    readout: Any
+    image_shape: Any
+    y_shape: Any
 
     def __init__(
-        self,
-        autoencoder: Any,
-        readout: SpectralReadout | CodeReadout,
-        codebook: Codebook,
-        value_shape: Sequence[int],
-        judge: Judge | dict[str, Any],
-        plain_background: bool,
-        **kwargs: Any,
+        self, value_shape: Sequence[int], judge: Judge | dict[str, Any], **kwargs: Any
     ) -> None:
         super().__init__(dtype="float32", **kwargs)
-        self.autoencoder, self.readout, self.codebook = autoencoder, readout, codebook
-        self.image_shape, self.y_shape = autoencoder.image_shape, autoencoder.y_shape
         self.value_shape = tuple(value_shape)
         self.judge = judge if isinstance(judge, Judge) else Judge(**judge)
-        self.plain_background = plain_background
         self._estimate = Batched(self, lambda x, y: self([x, y]))
-        self._codes = Batched(self, codebook.codes)
-        self.built = True
 
     @property
     def period(self) -> float | tuple[float | None, ...] | None:
@@ -71,22 +55,16 @@ class Estimator(SavedSafely):
         confidence, error = self.judge(reading.signs(), reading.certainty * valid)
         return reading.value * valid[:, None], confidence, error * self._ranges(x)
 
+    def _measure(self, x: Tensor, y: Tensor) -> Reading:
+        raise NotImplementedError
+
     def _valid(self, x: Tensor, y: Tensor) -> Tensor:
-        """0 for each pair with a blank image. Beside another kind of data, a vector is never so."""
-        alike = self.autoencoder.shapes.alike
-        valid = ops.ones_like(varies(x))
-        for z in x, y:
-            valid = valid * varies(z) if alike or len(z.shape) > 2 else valid
-        return valid
+        """0 for each pair with a blank image."""
+        return varies(x) * varies(y)
 
     def _ranges(self, x: Tensor) -> Tensor:
         """The unit of the judge's errors."""
         return self.readout.ranges()
-
-    def _measure(self, x: Tensor, y: Tensor) -> Reading:
-        if self.plain_background:
-            x, y = quieten(x), quieten(y)
-        return self.readout.measure(self.autoencoder, x, y)
 
     def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
         """Measure how each `x` was turned into its `y`.
@@ -100,6 +78,52 @@ class Estimator(SavedSafely):
             blank image has value 0 and confidence 0.
         """
         return self._estimate(*as_pairs(x, y, self.image_shape, self.y_shape))
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"value_shape": self.value_shape, "judge": dataclasses.asdict(self.judge)}
+        return super().get_config() | own
+
+
+@keras.saving.register_keras_serializable(package="keras_gae")
+class Estimator(Calibrated):
+    """Measures the transformation between two images. `calibrate` and `zoo.load` make these.
+
+    Attributes:
+        autoencoder: The estimator's own copy of the model. Calibrate again after training it.
+        image_shape: That of the images that it takes, with `None` for an axis of any length.
+        y_shape: That of y, which is the same unless x and y are of different kinds.
+        value_shape: `()` if a value is a number, and `(d,)` if it is a vector.
+    """
+
+    def __init__(
+        self,
+        autoencoder: Any,
+        readout: SpectralReadout | CodeReadout,
+        codebook: Codebook,
+        value_shape: Sequence[int],
+        judge: Judge | dict[str, Any],
+        plain_background: bool,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(value_shape, judge, **kwargs)
+        self.autoencoder, self.readout, self.codebook = autoencoder, readout, codebook
+        self.image_shape, self.y_shape = autoencoder.image_shape, autoencoder.y_shape
+        self.plain_background = plain_background
+        self._codes = Batched(self, codebook.codes)
+        self.built = True
+
+    def _valid(self, x: Tensor, y: Tensor) -> Tensor:
+        """0 for each pair with a blank image. Beside another kind of data, a vector is never so."""
+        alike = self.autoencoder.shapes.alike
+        valid = ops.ones_like(varies(x))
+        for z in x, y:
+            valid = valid * varies(z) if alike or len(z.shape) > 2 else valid
+        return valid
+
+    def _measure(self, x: Tensor, y: Tensor) -> Reading:
+        if self.plain_background:
+            x, y = quieten(x), quieten(y)
+        return self.readout.measure(self.autoencoder, x, y)
 
     def code_for(self, values: Any) -> np.ndarray:
         """The code of a value, or of each of several: `(n, mappings)`, for `transform`."""
@@ -117,8 +141,7 @@ class Estimator(SavedSafely):
         parts = keras.saving.serialize_keras_object(parts)
         if not self.autoencoder.optimizer.built:  # Loading would build it, and treble the size.
             del parts["autoencoder"]["compile_config"]
-        settings = {name: getattr(self, name) for name in ("value_shape", "plain_background")}
-        return super().get_config() | parts | settings | {"judge": dataclasses.asdict(self.judge)}
+        return super().get_config() | parts | {"plain_background": self.plain_background}
 
 
 def varies(x: Tensor) -> Tensor:

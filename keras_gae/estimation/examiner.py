@@ -10,11 +10,12 @@ from keras import ops
 from keras_gae._internal import backends
 from keras_gae._internal.batching import Batched
 from keras_gae.estimation.background import quieten
-from keras_gae.estimation.fitted import wrap
+from keras_gae.estimation.fitted import Periods, Reading, wrap
 from keras_gae.estimation.judge import Trials
 from keras_gae.estimation.variations import Pairs, variations
 
 Fit = Callable[[np.ndarray], Any]  # From rows of the labelled pairs to a readout.
+Measure = Callable[[np.ndarray, np.ndarray], Any]  # From x and y to a `tabled` reading.
 Reader = Callable[[Pairs], tuple[np.ndarray, np.ndarray]]  # To errors, certainty and signs.
 
 FEWEST, MOST = 100, 1024  # Pairs to hold out, a quarter of all at a time.
@@ -23,16 +24,25 @@ WELL_FITTING = 0.6  # A quantile of the mismatch of right answers.
 
 
 def examine(
-    model: Any, fits: Sequence[Fit], labelled: Pairs, tolerance: np.ndarray, plain_background: bool
+    measurer: Callable[[Any], Measure],
+    fits: Sequence[Fit],
+    labelled: Pairs,
+    tolerance: np.ndarray,
+    costly: bool = False,
 ) -> tuple[Fit, Trials]:
-    """The fit that errs least on held-out pairs, and its trials on such and their variations."""
+    """The fit that errs least on held-out pairs, and its trials on such and their variations.
+
+    `measurer` gives a readout's way of reading pairs. If that is `costly`, it reads fewer.
+    """
     rows, rng = np.arange(len(labelled.x)), np.random.default_rng(0)
-    size = min(-(-len(rows) // 4), MOST)
+    size = min(-(-len(rows) // 4), FEWEST if costly else MOST)
     folds = [rows[start : start + size] for start in rows[:FEWEST:size]]
-    count = max(size, FEWEST_VARIED)  # Each reading is of this many pairs, and so compiles once.
+    # Each reading is of this many pairs, and so compiles once.
+    count = size if costly else max(size, FEWEST_VARIED)
 
     def reader(fit: Fit, fold: np.ndarray) -> Reader:
-        return _reader(model, fit(np.delete(rows, fold)), plain_background)
+        readout = fit(np.delete(rows, fold))
+        return _reader(measurer(readout), readout.periods)
 
     readers = [reader(fit, folds[0]) for fit in fits]
     first = labelled.take(np.resize(folds[0], count))
@@ -56,18 +66,25 @@ def examine(
     return fits[best], Trials(*(z[~guessed | right | (mismatch > usual)] for z in trials))
 
 
-def _reader(model: Any, readout: Any, plain_background: bool) -> Reader:
+def through(model: Any, plain_background: bool, readout: Any) -> Measure:
+    """How a readout reads pairs through an autoencoder."""
+
     def measure(*pair: Any) -> Any:
-        reading = readout.measure(model, *(map(quieten, pair) if plain_background else pair))
-        return reading.value, ops.stack([reading.certainty, *reading.signs()], axis=1)
+        return tabled(readout.measure(model, *(map(quieten, pair) if plain_background else pair)))
 
     # Eager TensorFlow beats compiling for a few calls, but eager JAX compiles each operation apart.
-    run = measure if backends.on_tensorflow() else Batched(readout, measure)
+    return measure if backends.on_tensorflow() else Batched(readout, measure)
 
+
+def tabled(reading: Reading) -> tuple[Any, Any]:
+    return reading.value, ops.stack([reading.certainty, *reading.signs()], axis=1)
+
+
+def _reader(measure: Measure, periods: Periods) -> Reader:
     def read(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-        results = run(pairs.x.astype("float32"), pairs.y.astype("float32"))
+        results = measure(pairs.x.astype("float32"), pairs.y.astype("float32"))
         estimates, signs = (np.asarray(z, "float64") for z in results)
-        return wrap(estimates - pairs.values, readout.periods, np), signs
+        return wrap(estimates - pairs.values, periods, np), signs
 
     return read
 

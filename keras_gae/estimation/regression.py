@@ -57,10 +57,8 @@ class Interpolation(Fitted):
     @classmethod
     def best(cls, codes: np.ndarray, values: np.ndarray, periods: Periods) -> tuple[float, Self]:
         """The least mean leave-one-out error of any settings, and the layer that has it."""
-        cyclic = _cyclic(periods)
-        origin = np.where(cyclic, 0, values.mean(axis=0))
-        unit = extent(values, periods) / np.where(cyclic, 2 * np.pi, 2)
-        sides = codes[:MOST_PAIRS], _embed(values[:MOST_PAIRS], periods, origin, unit, np)
+        origin, unit = scale_of(values, periods)
+        sides = codes[:MOST_PAIRS], embed(values[:MOST_PAIRS], periods, origin, unit, np)
         fits = cls._fits(*(sides if cls.reads_codes else sides[::-1]))
         error, arrays = min(fits, key=lambda fit: fit[0])
         return error, cls.of(periods, **arrays, origin=origin, unit=unit)
@@ -96,14 +94,11 @@ class CodeReadout(Interpolation):
     reads_codes, work = True, 1e9
 
     def values(self, codes: Tensor) -> Tensor:
-        first, second = ops.split(self(codes), 2, axis=-1)
-        cyclic = _cyclic(self.periods)
-        scaled = ops.where(cyclic, ops.arctan2(second, first), first) if any(cyclic) else first
-        return wrap(scaled * self.unit + self.origin, self.periods)
+        return unembed(self(codes), self.periods, self.origin, self.unit)
 
     def ranges(self) -> Tensor:
         """Each column's period, or the span of its labels."""
-        return self.unit * np.where(_cyclic(self.periods), 2 * np.pi, 2).astype("float32")
+        return self.unit * spans(self.periods)
 
     def measure(self, autoencoder: Any, x: Tensor, y: Tensor) -> Reading:
         """The value, and how well the nearest and the farthest labelled code explain the pair."""
@@ -180,7 +175,7 @@ class Codebook(Interpolation):
     reads_codes, work = False, 6.4e8
 
     def codes(self, values: Tensor) -> Tensor:
-        return self(_embed(values, self.periods, self.origin, self.unit))
+        return self(embed(values, self.periods, self.origin, self.unit))
 
 
 def fit_regression(codes: np.ndarray, values: np.ndarray, periods: Periods) -> CodeReadout:
@@ -220,7 +215,24 @@ def _cyclic(periods: Periods) -> np.ndarray:
     return np.array([bool(period) for period in periods])
 
 
-def _embed(
+def spans(periods: Periods) -> np.ndarray:
+    """The range of each column, in its `unit`."""
+    return np.where(_cyclic(periods), 2 * np.pi, 2).astype("float32")
+
+
+def scale_of(values: np.ndarray, periods: Periods) -> tuple[np.ndarray, np.ndarray]:
+    """The `origin` and `unit` for `embed`."""
+    origin = np.where(_cyclic(periods), 0, values.mean(axis=0))
+    return origin, extent(values, periods) / spans(periods)
+
+
+def unembed(points: Tensor, periods: Periods, origin: Tensor, unit: Tensor) -> Tensor:
+    (first, second), cyclic = ops.split(points, 2, axis=-1), _cyclic(periods)
+    scaled = ops.where(cyclic, ops.arctan2(second, first), first) if any(cyclic) else first
+    return wrap(scaled * unit + origin, periods)
+
+
+def embed(
     values: Tensor, periods: Periods, origin: Tensor, unit: Tensor, library: Any = ops
 ) -> Tensor:
     """Each column as a point in a plane: on a circle if it is cyclic, and else on a line."""

@@ -14,6 +14,7 @@ from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_pairs
 from keras_gae.estimation.resampling import LUMA, grey
 from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
+from keras_gae.motion.pyramid import edged
 
 MOST_PIXELS = 2**26
 ANY_FRAME: Any = (None, None, None)
@@ -70,6 +71,20 @@ def standard_frames(inputs: Sequence[Tensor]) -> Tensor:
     x, y = inputs
     images.check_counts(x=x, y=y)
     return images.standardize(ops.concatenate([grey(x), grey(y)]))[0]
+
+
+def smoothed(frames: Tensor, times: int = 1) -> Tensor:
+    """Blurred by the binomial filter of three taps, so many times."""
+    z = edged(frames, times, times)
+    for _ in range(times):
+        z = z[:, 2:] + 2 * z[:, 1:-1] + z[:, :-2]
+        z = (z[..., 2:] + 2 * z[..., 1:-1] + z[..., :-2]) / 16
+    return z
+
+
+def sizes_of(network: Any) -> dict[str, Any]:
+    """The arguments that make a `FlowNetwork` like this one."""
+    return {name: getattr(network, name) for name in ("factors", "mappings", "passes")}
 
 
 def own_filters(autoencoder: Any) -> Any:

@@ -12,10 +12,12 @@ from keras_gae._internal import backends, randomness
 from keras_gae._internal.batching import Batched
 from keras_gae._internal.saving import copy_model
 from keras_gae._internal.tensors import Tensor
+from keras_gae.estimation.resampling import grey
 from keras_gae.models import inputs
 from keras_gae.models.training import PairModel, named_arguments
 from keras_gae.motion import crops, objective, tiles
-from keras_gae.motion.base import ANY_FRAME, as_frames, as_grey, standard_frames
+from keras_gae.motion.base import ANY_FRAME, as_frames, as_grey, sizes_of, standard_frames
+from keras_gae.motion.calibrated import CalibratedFlow
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.optimizers import CosineAdam
 
@@ -121,6 +123,10 @@ class MotionEstimator(PairModel):
         listeners.on_predict_end()
         return {key: np.concatenate([one[key] for one in results]) for key in results[0]}
 
+    def _calibrated(self, *args: Any) -> CalibratedFlow:
+        """For `calibrate`."""
+        return CalibratedFlow.of(self.network, *args)
+
     # Training.
 
     def compute_loss(
@@ -135,12 +141,16 @@ class MotionEstimator(PairModel):
         batch = x
         if not isinstance(x, inputs.Batch):
             batch = inputs.unpack(crops.with_flow((x, y, sample_weight)), self.shapes)
-        frames = standard_frames(batch.views[:2])
-        if batch.flow is None:
-            losses = objective.unsupervised(self.network, frames)
+        (x, y), added = map(grey, batch.views[:2]), 0.0
+        if batch.flow is not None:
+            losses, _ = objective.supervised(self.network, standard_frames([x, y]), batch.flow)
+        elif training:
+            key = self.clock.key(randomness.SCENES)
+            losses, added = objective.rehearsing(self.network, x, y, key)
         else:
-            losses = objective.supervised(self.network, frames, batch.flow)
-        return ops.mean(batch.weights * losses) / backends.replica_count()
+            frames = standard_frames([x, y])
+            losses = objective.unsupervised(frames, self.network(frames))
+        return (ops.mean(batch.weights * losses) + added) / backends.replica_count()
 
     def _loss_and_logs(self, data: Any, training: bool) -> tuple[Tensor, dict[str, Tensor]]:
         # Outside training the crops are the same every time, so that losses can be compared.
@@ -167,13 +177,18 @@ class MotionEstimator(PairModel):
         return super().evaluate(**_in_small_batches(super().evaluate, *args, **kwargs))
 
     def compile(self, optimizer: Any = None, loss: Any = None, **kwargs: Any) -> None:
-        """As `keras.Model.compile`, with no `loss` or `metrics`. The optimizer may be left out."""
+        """As `keras.Model.compile`, with no `loss` or `metrics`. The optimizer may be left out.
+
+        TensorFlow's XLA is off unless turned on: it takes longer to compile than most fits take.
+        """
         for name, value in (kwargs | {"loss": loss}).items():
             if name in ("loss", "loss_weights", "metrics", "weighted_metrics") and value:
                 raise ValueError(
                     "A `MotionEstimator` has its own loss, which also teaches it its error and "
                     f"confidence, and it logs no other. Received: {name}={value!r}"
                 )
+        if kwargs.get("jit_compile", "auto") == "auto" and backends.on_tensorflow():
+            kwargs["jit_compile"] = False
         super().compile(optimizer, **kwargs)
         if hasattr(self, "autoencoder"):  # Keras has taken away its record of the loss.
             self.autoencoder.compile()
@@ -183,7 +198,7 @@ class MotionEstimator(PairModel):
         return self.network.trainable_variables
 
     def get_config(self) -> dict[str, Any]:
-        own = {name: getattr(self.network, name) for name in ("factors", "mappings", "passes")}
+        own = sizes_of(self.network)
         if hasattr(self, "autoencoder"):
             own["companion"] = keras.saving.serialize_keras_object(self.autoencoder)
             own["companion"].pop("compile_config", None)

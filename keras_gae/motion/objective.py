@@ -1,16 +1,25 @@
 """What the flow network learns from: known flow, or how well y redraws x. Each pair's loss."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from keras import ops
 
+from keras_gae._internal import backends, randomness
 from keras_gae._internal.tensors import Tensor
+from keras_gae.motion import scenes
+from keras_gae.motion.base import smoothed, standard_frames
 from keras_gae.motion.cells import CELL, as_channels
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.motion.pyramid import edged, grid, sample
 
 UNKNOWN = 1e9  # Flow of this size, or NaN, is not known, as in Middlebury's files.
+STIFFNESS = 0.05  # What a bend in the flow costs, against a misfit of the frames.
+STOCK, REHEARSED, REHEARSAL = 128, 2, 0.1  # Scenes in all, scenes in a step, and their weight.
+
+Answer = Sequence[Tensor]  # What the network gives.
 
 
 def with_unknown_marked(flow: Any) -> np.ndarray:
@@ -19,8 +28,8 @@ def with_unknown_marked(flow: Any) -> np.ndarray:
     return np.where(np.isfinite(flow), flow, UNKNOWN)
 
 
-def supervised(network: FlowNetwork, frames: Tensor, truth: Tensor) -> Tensor:
-    """The error of the flow and of each pass, and that of the network's opinion of its error."""
+def supervised(network: FlowNetwork, frames: Tensor, truth: Tensor) -> tuple[Tensor, Answer]:
+    """The error of the flow, of each pass and of the network's opinion of it; and the answer."""
     known = ops.all(ops.abs(truth) < UNKNOWN, axis=-1, keepdims=True)
     truth, known = ops.where(known, truth, 0.0), ops.cast(known[..., 0], "float32")
     passes = []
@@ -36,31 +45,57 @@ def supervised(network: FlowNetwork, frames: Tensor, truth: Tensor) -> Tensor:
         error = _length(as_channels(field)[:, :rows, :columns] - total / side)
         passes.append(_mean(_robust(error), ops.floor(count / 4)))
 
-    flow, log_error, odds = network(frames, watch=watch)
+    flow, log_error, odds = answer = network(frames, watch=watch)
     error = _length(flow - truth)
     # The least of exp(r) - r lies at the mean error. Far out it goes on straight.
     ratio = ops.log(ops.stop_gradient(error) + 0.01) - log_error
     misjudged = ops.exp(ops.minimum(ratio, 3.0)) * (1 + ops.relu(ratio - 3)) - ratio - 1
     surprise = ops.softplus(ops.where(error <= 1, -odds, odds))
-    return _mean(_robust(error) + 0.03 * misjudged + 0.2 * surprise, known) + 0.25 * sum(passes)
+    final = _mean(_robust(error) + 0.03 * misjudged + 0.2 * surprise, known)
+    return final + 0.25 * sum(passes), answer
 
 
-def unsupervised(network: FlowNetwork, frames: Tensor) -> Tensor:
+def rehearsing(network: FlowNetwork, x: Tensor, y: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
+    """`unsupervised` for these grey frames, and the loss on a few scenes that go along with them.
+
+    Frames alone say nothing of the error. Without the scenes, the network would forget how to
+    judge it, and how to follow whatever these frames do not show.
+    """
+    chance = randomness.uniform(key, backends.first_row(x) + ops.arange(REHEARSED, dtype="int32"))
+    rows = ops.cast(chance * STOCK, "int32")
+    a, b, truth = (ops.cast(backends.take(z, rows), "float32") for z in _stock(*x.shape[1:]))
+    unknown = ops.zeros_like(x)[..., None] + np.full(2, UNKNOWN, "float32")
+    frames = standard_frames([ops.concatenate([a, x]), ops.concatenate([b, y])])
+    losses, answer = supervised(network, frames, ops.concatenate([truth, unknown]))
+    own = unsupervised(frames, answer)[REHEARSED:]
+    return own, REHEARSAL * ops.mean(losses[:REHEARSED])
+
+
+@functools.lru_cache(1)
+def _stock(height: int, width: int) -> list[np.ndarray]:
+    rng, bank = np.random.default_rng(0), scenes.textures(STOCK // 2, seed=0)
+    parts = zip(*(scenes.scene(rng, bank, max(height, width)) for _ in range(STOCK)), strict=True)
+    return [np.stack(z)[:, :height, :width] for z in parts]
+
+
+def unsupervised(frames: Tensor, answer: Answer) -> Tensor:
     """How far the detail of y, moved back by the flow, is from x's; and how much the flow bends."""
-    (x, y), (flow, _, odds) = ops.split(frames, 2), network(frames)
+    # Interpolation between pixels would distort the finest detail.
+    (x, y), (flow, _, odds) = ops.split(smoothed(frames), 2), answer
     (right, down), (_, height, width) = grid(x), x.shape
     right, down = right + flow[..., 0], down + flow[..., 1]
-    seen = (right >= 0) & (right <= width - 1) & (down >= 0) & (down <= height - 1)
-    # What the network takes for hidden cannot be redrawn.
-    weights = ops.cast(seen, "float32") * (0.1 + ops.sigmoid(ops.stop_gradient(odds)))
-    misfit = _length(_detail(sample(y, right, down)) - _detail(x))
-    step = 2 * CELL
+    seen = (right >= 1) & (right <= width - 2) & (down >= 1) & (down <= height - 2)
+    misfit = _robust(_length(_detail(sample(y, right, down)) - _detail(x)))
+    # What the network takes for hidden cannot be redrawn: it counts, but teaches little.
+    trust = ops.stop_gradient(0.1 + 0.9 * ops.sigmoid(odds))
+    misfit = trust * misfit + (1 - trust) * ops.stop_gradient(misfit)
     bends = [
-        _length(z[:, 2 * step :] - 2 * z[:, step:-step] + z[:, : -2 * step])
+        _length(z[:, 2 * CELL :] - 2 * z[:, CELL:-CELL] + z[:, : -2 * CELL])
         for z in (flow, ops.swapaxes(flow, 1, 2))
-        if z.shape[1] > 2 * step
+        if z.shape[1] > 2 * CELL
     ]
-    return _mean(_robust(misfit), weights) + 0.1 * sum(ops.mean(_robust(z), (1, 2)) for z in bends)
+    stiffness = STIFFNESS * sum(ops.mean(_robust(z), (1, 2)) for z in bends)
+    return _mean(misfit, ops.cast(seen, "float32")) + stiffness
 
 
 def _detail(images: Tensor) -> Tensor:
