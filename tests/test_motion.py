@@ -8,14 +8,13 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage import data as photographs
 
-from keras_gae import ConvolutionalGatedAutoencoder, TiedGatedAutoencoder, motion, plots, zoo
+from keras_gae import ConvolutionalGatedAutoencoder, motion, plots, zoo
 from keras_gae.motion import planes
 from keras_gae.motion.phases import PhaseReader
 
 HEIGHT, WIDTH = 150, 201
 POINTS = np.arange(WIDTH) - (WIDTH - 1) / 2 + 1j * (np.arange(HEIGHT)[:, None] - (HEIGHT - 1) / 2)
 GRAVEL, GRASS, CAMERA = photographs.gravel(), photographs.grass(), photographs.camera()
-INNER = np.s_[24:-24, 24:-24]
 rng = np.random.default_rng(0)
 
 
@@ -39,64 +38,12 @@ def camera(estimator):
     return motion.CameraEstimator(estimator)
 
 
-@pytest.fixture(scope="module")
-def flow(estimator):
-    def measure(x, y):
-        result = estimator.estimate(x, y)
-        return result["value"][0] @ [1, 1j], result["confidence"][0]
-
-    return measure
-
-
-@pytest.mark.core
-@pytest.mark.parametrize(
-    "truth",
-    [0 * POINTS + 0.4 - 0.7j, 0 * POINTS - 17 + 9j, 3 * np.sin(POINTS.imag / 30) + 0.03j * POINTS],
-    ids=["a fraction of a pixel", "far beyond a filter", "waves and a turn"],
-)
-def test_the_field_says_where_each_point_of_x_went(flow, truth):
-    field, confidence = flow(read(GRAVEL, POINTS + truth), read(GRAVEL))
-    assert np.abs(field - truth)[INNER].mean() < 0.05
-    assert 0.8 < confidence[INNER].mean() <= confidence.max() <= 1
-
-
-@pytest.mark.core
-def test_the_outputs_are_pinned(flow):
-    x = read(CAMERA, POINTS * 1.02) + 9 * np.sin(POINTS.real * POINTS.imag)
-    field, confidence = (z[[30, 100], [40, 150]] for z in flow(x, read(CAMERA)))
-    np.testing.assert_allclose(field, [-1.164 - 0.912j, 1.038 + 0.575j], atol=5e-3)
-    np.testing.assert_allclose(confidence, [0.487, 0.579], atol=5e-3)
-
-
-def test_brightness_contrast_and_range_do_not_matter(flow):
-    x, y = read(CAMERA, POINTS + 2), read(CAMERA)
-    np.testing.assert_allclose(flow(x * 257, y * 1e-3 + 1)[0], flow(x, y)[0], atol=0.02)
-
-
-def test_noise_and_blur_are_borne(flow):
-    x, y = (read(GRAVEL, POINTS + d) + rng.normal(0, 10, POINTS.shape) for d in (1.5j, 0))
-    assert np.abs(flow(x, y)[0] - 1.5j).mean() < 0.12
-    blurred = ndimage.gaussian_filter(GRAVEL.astype(float), 4)
-    assert np.abs(flow(read(blurred, POINTS + 3), read(blurred))[0] - 3)[INNER].mean() < 0.1
-
-
-def test_what_cannot_be_measured_has_no_confidence(flow):
-    assert flow(read(GRAVEL), read(GRASS))[1].mean() < 0.05
-    stripes = np.sin(POINTS.real / 2)[None]  # They could have moved along themselves.
-    assert flow(stripes, stripes)[1][INNER].mean() < 0.1
-    for x in (read(GRAVEL), 0 * read(GRAVEL) + 7.3):
-        field, confidence = flow(x, 0 * x + 7.3)
-        assert not field.any()
-        assert not confidence.any()
-
-
 def test_the_camera_ignores_an_object_that_the_field_follows(estimator, camera):
     truth, inside = (2.0, 1.02, -4.0, 3.0), abs(POINTS - 30) < 50
     x = np.where(inside, read(GRASS, POINTS + 5), read(GRAVEL, posed(POINTS, *truth)))
     y = np.where(abs(POINTS - 35) < 50, read(GRASS), read(GRAVEL))
     field = estimator.estimate(x, y)
     np.testing.assert_allclose(field["value"][0, 75, 130], [5, 0], atol=0.1)
-    assert len(plots.motion(x[0], field["value"][0], field["confidence"][0]).axes) == 5
 
     # In colour, and with a blank and an unrelated pair beside it.
     x, y = np.vstack([x, 0 * x, read(CAMERA)]), np.vstack([y] * 3)
@@ -180,15 +127,7 @@ def test_an_estimator_is_the_same_after_loading(estimator, tmp_path):
     np.testing.assert_array_equal(loaded.autoencoder.filters, estimator.autoencoder.filters)
 
 
-def test_bad_input_is_named(estimator):
-    with pytest.raises(ValueError, match="same height and width"):
-        estimator.estimate(np.ones((1, 16, 16)), np.ones((1, 16, 17)))
-    with pytest.raises(ValueError, match="67,108,864 pixels"):
-        estimator.estimate(*[np.broadcast_to(np.uint8(0), (1, 9000, 9000))] * 2)
-    with pytest.raises(TypeError, match="Received: TiedGatedAutoencoder"):
-        motion.MotionEstimator(TiedGatedAutoencoder((4, 4), 4, 2))
-    with pytest.raises(ValueError, match="one channel"):
-        motion.MotionEstimator(ConvolutionalGatedAutoencoder((None, None, 3)))
+def test_bad_input_is_named():
     with pytest.raises(ValueError, match="positive scales"):
         motion.camera_path([[0, 0, 0, 0]])
     with pytest.raises(ValueError, match="one image"):

@@ -8,6 +8,8 @@ import pytest
 from scipy import ndimage
 
 import keras_gae
+from keras_gae import zoo
+from keras_gae.motion.calibrated import CalibratedFlow
 
 FOLDER = Path(__file__).parent / "saved"
 EXPECTED = {key: z for path in FOLDER.glob("expected*.npz") for key, z in np.load(path).items()}
@@ -28,7 +30,8 @@ CLASSES = {
     "rotation-estimator": keras_gae.motion.RefinedRotation,  # Around a RotationEstimator.
     "rotation-estimator-2": keras_gae.motion.RefinedRotation,  # Format 1, with a BlurReadout.
     "refined-rotation-2": keras_gae.motion.RefinedRotation,
-    "camera-estimator": keras_gae.motion.CameraEstimator,  # Around a MotionEstimator.
+    "motion-estimator-4": keras_gae.motion.MotionEstimator,
+    "calibrated-flow-4": CalibratedFlow,
 }
 # Estimators of any size are checked against a known movement: (degrees, right, down), its value.
 MOVEMENTS = {
@@ -36,8 +39,8 @@ MOVEMENTS = {
     "rotation-estimator": ((37, 1, 0), 37),
     "rotation-estimator-2": ((-112, 0, 1), -112),
     "refined-rotation-2": ((37, 1, 0), 37),
-    "camera-estimator": ((2, 1.5, -1), [2, 1, 1.5, -1]),
 }
+LONG = {*MOVEMENTS, "motion-estimator-4", "calibrated-flow-4"}
 
 
 def moved(degrees, right, down):
@@ -49,7 +52,7 @@ def moved(degrees, right, down):
 @pytest.mark.core
 @pytest.mark.filterwarnings("error:Skipping variable loading")
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.long] * (n in MOVEMENTS)) for n in CLASSES]
+    "name", [pytest.param(n, marks=[pytest.mark.long] * (n in LONG)) for n in CLASSES]
 )
 def test_it_opens_with_every_weight_and_gives_the_same_result(name):
     model = keras.saving.load_model(FOLDER / f"{name}.keras")
@@ -63,18 +66,39 @@ def test_it_opens_with_every_weight_and_gives_the_same_result(name):
     elif name in MOVEMENTS:
         movement, value = MOVEMENTS[name]
         result = model.estimate(*moved(*movement))
-        slack = 0.35 if name == "camera-estimator" else 0.05  # Its filters are barely trained.
-        np.testing.assert_allclose(result["value"], [value], atol=slack)
+        np.testing.assert_allclose(result["value"], [value], atol=0.05)
         assert result["confidence"] > 0.5
-        if name != "camera-estimator":
-            assert np.all((result["error"] > 0) & (result["error"] < 1))
+        assert np.all((result["error"] > 0) & (result["error"] < 1))
     else:
         result = model.estimate(X, Y)
         np.testing.assert_allclose(result["value"], EXPECTED[name], atol=0.01)
         np.testing.assert_allclose(result["confidence"], EXPECTED[f"{name}-confidence"], atol=0.002)
-        assert result["error"].shape == result["value"].shape
+        assert result["error"].shape == result["value"].shape[:3]
         if f"{name}-error" in EXPECTED:
             np.testing.assert_allclose(result["error"], EXPECTED[f"{name}-error"], rtol=0.02)
+
+
+@pytest.mark.core
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", ["camera-estimator", "motion-estimator-3"])
+def test_a_motion_estimator_with_no_network_keeps_its_autoencoder_and_gets_the_zoos(name, tmp_path):
+    with pytest.warns(UserWarning, match="zoo's `image-motion` now answers"):
+        old = keras.saving.load_model(FOLDER / f"{name}.keras")
+    old.save(tmp_path / "again.keras")
+    for model in old, keras.saving.load_model(tmp_path / "again.keras"):
+        sums = [np.abs(weight).sum(dtype="float64") for weight in model.autoencoder.get_weights()]
+        np.testing.assert_allclose(sums, EXPECTED[f"{name}-weights"], rtol=1e-6)
+        weights = getattr(model, "motion", model).network.get_weights()
+        np.testing.assert_equal(weights, zoo.load("image-motion").network.get_weights())
+
+
+def test_such_an_estimator_answers_in_the_same_units():
+    with pytest.warns(UserWarning, match="image-motion"):
+        model = keras.saving.load_model(FOLDER / "motion-estimator-3.keras")
+    x = keras_gae.data.load("dots", size=48, count=1)
+    result = model.estimate(x, np.roll(x, (-1, 2), axis=(1, 2)))
+    np.testing.assert_allclose(np.median(result["value"], axis=(0, 1, 2)), [2, -1], atol=0.05)
+    assert result["confidence"].mean() > 0.9
 
 
 @pytest.mark.core

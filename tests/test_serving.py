@@ -48,18 +48,19 @@ def pictures(shape, count=5):
 
 def cases(model, count=5):
     """`{endpoint: (inputs, what Python gives)}`."""
-    autoencoder = autoencoder_of(model)
+    autoencoder, estimates = autoencoder_of(model), {}
+    if hasattr(model, "estimate"):
+        x, y, _ = pictures(model.image_shape, count)
+        estimates["estimate"] = {"x": x, "y": y}, model.estimate(x, y)
+    if not hasattr(autoencoder, "encode"):
+        return estimates
     a, b, c = pictures(autoencoder.image_shape, count)
     code = autoencoder.encode(a, b)
-    found = {
+    return estimates | {
         "encode": ({"x": a, "y": b}, {"code": code}),
         "transform": ({"x": c, "code": code}, {"image": autoencoder.transform(c, code)}),
         "analogy": ({"a": a, "b": b, "c": c}, {"image": autoencoder.analogy(a, b, c)}),
     }
-    if autoencoder is model:
-        return found
-    x, y, _ = pictures(model.image_shape, count)
-    return {"estimate": ({"x": x, "y": y}, model.estimate(x, y))} | found
 
 
 def assert_same(served, expected):
@@ -92,10 +93,16 @@ def served(model, tmp_path_factory):
 
     models = {"tied": model, "colour": keras_gae.GatedAutoencoder((6, 8, 3), 16, 4, **LIVELY)}
     models["median"] = keras.saving.load_model(SAVED / "median-estimator-3.keras")
+    formats = dict.fromkeys([*models, *CONVERTED], FORMATS)
+    models["flow"] = keras.saving.load_model(SAVED / "motion-estimator-4.keras")
+    formats["flow"] = ["tf_saved_model", "litert"]  # ONNX takes most of a minute.
+    if CONVERTED:
+        models["calibrated"] = keras.saving.load_model(SAVED / "calibrated-flow-4.keras")
+        formats["calibrated"] = FORMATS
     for name, one in (models | {name: zoo.load(name) for name in EXPORTED}).items():
         wanted = cases(one)
         default = next(iter(wanted))
-        for format in FORMATS if name in models or name in CONVERTED else ["tf_saved_model"]:
+        for format in formats.get(name, ["tf_saved_model"]):
             path = folder / f"{name}{FORMATS[format]}"
             one.export(path, format=format, verbose=False)
             for endpoint in [default] if format == "onnx" else wanted:

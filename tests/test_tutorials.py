@@ -22,7 +22,12 @@ CLAIMS = {
         and t.scores["with CIR"]["dbi"] < t.scores["without"]["dbi"] / 2
     ),
     "layers_and_pipelines": lambda t: min(t.supervised, t.few_labels) > 0.95,
-    "motion": lambda t: np.allclose(t.field[95, 85], (5, 0), atol=0.3) and abs(t.step[0] - 2) < 0.1,
+    "motion": lambda t: (
+        np.allclose(t.field[95, 85], (5, 0), atol=0.3)
+        and t.after < 0.95 * t.before
+        and t.confident > 0.9
+        and t.strain_error < 0.3
+    ),
     "music": lambda t: t.exact > 0.99 and t.f1 > 0.98,
     "own_frames": lambda t: t.error < 1.5,
     "pretrained": lambda t: t.after < 0.7 * t.before and t.error < 1,

@@ -151,7 +151,9 @@ class FlowNetwork(keras.Layer):
             return backends.repeat(count, improve, state)
 
         zero = ops.zeros_like(ops.split(level_of(levels, top), 2)[0][:, ::CELL, ::CELL])
-        memory, code = (zero[..., None] * np.zeros(n, "float32") for n in (MEMORY, self.mappings))
+        memory, code = (
+            ops.zeros((*ops.shape(zero), n), "float32") for n in (MEMORY, self.mappings)
+        )
         start = State(ops.stack([zero, zero]), memory, code, zero)
         return backends.repeat(top + 1, descend, start)
 
@@ -237,7 +239,7 @@ class FlowNetwork(keras.Layer):
     def _compare(self, level: Level, field: Tensor) -> tuple[Tensor, Tensor]:
         """The normalised products of x and the warped y, and how much stronger y responds."""
         factors = self._project(self._warp(level.y, field))
-        strength, own = power(factors), level.contrast[..., None] ** 2
+        strength, own = power(factors), ops.expand_dims(level.contrast, -1) ** 2
         mean = channel_sum(strength) / strength.shape[-1] + FLOOR
         scale = 2 / (level.strength + strength + (0.2 * (own + mean) + 1.6 * FLOOR))
         products = self.product([level.factors, factors])
@@ -257,7 +259,7 @@ def _candidates(field: Tensor, match: Tensor) -> Tensor:
     """The movements that a cell may choose from: `(2, CANDIDATES, n, rows, columns)`."""
     steps = field[:, None] + STEPS.T[..., None, None, None]
     return ops.concatenate(
-        [around(field, NEIGHBOURS), match[:, None], 0 * match[:, None], steps], 1
+        [around(field, NEIGHBOURS), match[:, None], ops.zeros_like(match)[:, None], steps], 1
     )
 
 

@@ -1,6 +1,5 @@
 """From the summary of a pair's flow to its value: a linear and a kernel regression in one."""
 
-import itertools
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -17,19 +16,18 @@ RIDGES = np.logspace(-4, 0, 9)
 
 
 class Settings(NamedTuple):
-    linear: tuple[str, ...]  # The parts of the summary that the linear term reads.
-    movement: float  # How sharply the kernel tells movements apart. If 0, there is no kernel.
-    context: float  # How sharply it tells the rest apart.
+    linear: tuple[float, ...]  # The gain of each of the summary's parts in the linear term,
+    sharpness: tuple[float, ...]  # and in the kernel.
     swapping: int | None  # What swapping x and y multiplies the value by, if anything.
 
 
-LINEAR = ("affine", "leftover"), ("affine", "leftover", "regions")
-KERNELS = list(itertools.product((0.1, 0.25), (0.08, 0.2)))
-CHOICES = [
-    Settings(*terms, swapping)
-    for terms in [*((z, 0, 0) for z in LINEAR), (LINEAR[0], 0.2, 0.1), *(((), *z) for z in KERNELS)]
-    for swapping in (None, -1, 1)
+NONE, AFFINE = (0, 0, 0, 0), (1, 0, 1, 0)
+TERMS: list[tuple[tuple[float, ...], tuple[float, ...]]] = [
+    *((linear, NONE) for linear in (AFFINE, (1, 1, 1, 0), (1, 1, 1, 1))),
+    *((linear, (gain, 0, 0, 0)) for linear in (NONE, AFFINE) for gain in (0.4, 1.2)),
+    *((NONE, (gain, gain, 0, context)) for gain in (0.2, 0.5) for context in (0.16, 0.4)),
 ]
+CHOICES = [Settings(*terms, swapping) for terms in TERMS for swapping in (None, -1, 1)]
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -93,9 +91,9 @@ class FlowReadout(Fitted):
 
 def _gains(settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """Of each number of a summary: in the linear term, and in the kernel. Parts weigh alike."""
-    share = np.array([PARTS[name] for name in PART]) ** -0.5
-    sharpness = np.where(SWAP < 0, settings.movement, settings.context * (PART == "context"))
-    return share * np.isin(PART, settings.linear), 2 * share * sharpness
+    sizes = list(PARTS.values())
+    linear, sharpness = (np.repeat(gains / np.sqrt(sizes), sizes) for gains in settings[:2])
+    return linear, sharpness
 
 
 def _solve(

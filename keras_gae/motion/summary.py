@@ -14,7 +14,7 @@ from keras_gae.motion.pyramid import enlarge, grid, halve
 
 SMALLEST, LARGEST = 128, 2**17  # Frames are enlarged towards this side, or halved to these pixels.
 REGIONS = 3  # Along each side.
-FAINTEST = 0.02  # Detail below this share of the frame's contrast is not amplified any further.
+FAINTEST = 0.05  # Detail below this share of the frame's contrast is not amplified any further.
 SOFT = 16.0  # Pixels. Within a region, faster points count for little more than this.
 REFITS = 2
 
