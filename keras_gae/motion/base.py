@@ -63,7 +63,8 @@ def as_grey(frames: np.ndarray) -> np.ndarray:
     planes = np.moveaxis(frames, -1, 0) if frames.ndim == 4 else [frames]
     if len(planes) < 3:
         return np.asarray(planes[0], "float32")
-    return sum(z.astype("float32") * share for z, share in zip(planes, LUMA, strict=False))
+    red, green, blue = (planes[i].astype("float32") * share for i, share in enumerate(LUMA))
+    return red + green + blue
 
 
 def standard_frames(inputs: Sequence[Tensor]) -> Tensor:

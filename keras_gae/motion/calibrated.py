@@ -47,9 +47,8 @@ class CalibratedFlow(Calibrated):
     ) -> Self:
         """Fit a readout to the summaries of these pairs, and a judge to its held-out errors."""
         image_shape = labelled.x.shape[1:]
-        labelled = Pairs(
-            *(as_grey(z[:MOST_PAIRS]) for z in labelled[:2]), labelled.values[:MOST_PAIRS]
-        )
+        x, y, values = (z[:MOST_PAIRS] for z in labelled[:3])
+        labelled = Pairs(as_grey(x), as_grey(y), values)
         summaries_of = _batched(network, functools.partial(summarize, network, image_shape[:2]))
         summaries = summaries_of(labelled.x, labelled.y)
 

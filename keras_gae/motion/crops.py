@@ -30,14 +30,14 @@ def with_flow(data: Any) -> dict[str, Any]:
 
 def cropped(batch: dict[str, Any], key: Tensor) -> dict[str, Any]:
     """The batch in the same form, cut down before anything is rendered or made float32."""
-    batch = {name: z for name, z in batch.items() if z is not None and name != "group"}
+    batch = {name: z for name, z in batch.items() if z is not None}
     if "frames" in batch:
         frames = batch.pop("frames")
         batch |= {"x": frames[:, 0], "y": frames[:, 1]}
-    pictures = {name: batch.pop(name) for name in ("x", "y", "image") if name in batch}
-    flow = batch.pop("flow", None)
+    pictures = {name: z for name, z in batch.items() if name in ("x", "y", "image")}
+    flow = batch.get("flow")
     _check(pictures, flow)
-    others = {name: batch[name] for name in ("warps", "sample_weight") if name in batch}
+    others = {name: z for name, z in batch.items() if name in ("warps", "sample_weight")}
     images.check_counts(**pictures, flow=flow, **others)
 
     first = next(iter(pictures.values()))

@@ -49,7 +49,9 @@ class FlowReadout(Fitted):
         points = ops.matmul(z, self.slopes) + ops.matmul(closeness, self.outputs) + self.intercept
         value = unembed(points, self.periods, self.origin, self.unit)
 
-        sizes = [ops.matmul(z * z, np.float32(name == PART)[:, None])[:, 0] for name in PARTS]
+        sizes = [
+            ops.matmul(z * z, np.array(name == PART, "float32")[:, None])[:, 0] for name in PARTS
+        ]
         novelty = ops.min(_distances(squashed, ops.convert_to_tensor(self.anchors)), axis=1)
         trust = ops.mean(summaries[:, -PARTS["context"] // 2 : -1], axis=1) / 2
         others = [*(ops.log(one + SMALLEST) for one in (novelty, *sizes)), summaries[:, -1]]
