@@ -169,6 +169,12 @@ def test_bad_input_is_named(model):
         untrained.fit([x * np.nan, x], np.ones((2, 16, 16, 2)), verbose=0)
 
 
+@pytest.mark.core
+def test_the_zoos_model_is_ready_to_train_on_either_backend(model):
+    assert model.jit_compile is not backends.on_tensorflow()
+    assert model.clock.progress() == 1  # Which earns it the gentler rate.
+
+
 # Training. The tutorial shows that an unlabelled `fit` lowers the zoo's error.
 
 

@@ -187,11 +187,16 @@ class MotionEstimator(PairModel):
                     "A `MotionEstimator` has its own loss, which also teaches it its error and "
                     f"confidence, and it logs no other. Received: {name}={value!r}"
                 )
-        if kwargs.get("jit_compile", "auto") == "auto" and backends.on_tensorflow():
+        self._chooses_xla = kwargs.get("jit_compile", "auto") == "auto"
+        if self._chooses_xla and backends.on_tensorflow():
             kwargs["jit_compile"] = False
         super().compile(optimizer, **kwargs)
         if hasattr(self, "autoencoder"):  # Keras has taken away its record of the loss.
             self.autoencoder.compile()
+
+    def get_compile_config(self) -> dict[str, Any]:
+        # The backend that loads the model chooses for itself.
+        return super().get_compile_config() | ({"jit_compile": "auto"} if self._chooses_xla else {})
 
     @property
     def trainable_variables(self) -> list[keras.Variable]:
