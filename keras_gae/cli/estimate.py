@@ -70,7 +70,8 @@ def _rows(model: Any, pairs: Iterable[Pair]) -> Iterator[Row]:
     for (shape, _), alike in itertools.groupby(pairs, lambda pair: (pair.x.shape, pair.y.shape)):
         size = int(np.clip(MOST_VALUES // np.prod(shape), 1, MOST_PAIRS))
         while batch := list(itertools.islice(alike, size)):
-            results = _measure(model, *(np.stack([pair[i] for pair in batch]) for i in (0, 1)))
+            x, y = np.stack([pair.x for pair in batch]), np.stack([pair.y for pair in batch])
+            results = _measure(model, x, y)
             for index, pair in enumerate(batch):
                 numbers = {name: _plain(column[index]) for name, column in results.items()}
                 yield {"x": pair.names[0], "y": pair.names[1], **numbers}
