@@ -7,6 +7,7 @@ The images are MNIST's test split and scikit-image's photographs, on which no se
 import argparse
 import functools
 import runpy
+import time
 import timeit
 from pathlib import Path
 
@@ -174,7 +175,7 @@ def image_rotation(rng, load):
     }
     methods = {
         "`image-rotation`": values_of(estimator),
-        "Without refinement": values_of(estimator.coarse),
+        "Its readout alone": values_of(estimator.coarse),
         "That, untrained": values_of(untrained("image-rotation")),
         "Polar peer": each(rotation_degrees),
     }
@@ -193,7 +194,8 @@ def image_shift(rng, load):
     }
     methods = {
         "`image-shift`": values_of(estimator),
-        "Untrained": values_of(untrained("image-shift")),
+        "Its readout alone": values_of(estimator.coarse),
+        "That, untrained": values_of(untrained("image-shift")),
         "Phase correlation": each(shift_peer, normalization="phase"),
         "Cross-correlation": each(shift_peer, normalization=None),
     }
@@ -203,7 +205,8 @@ def image_shift(rng, load):
 
 def speed(rng, load):
     def microseconds(method, x, y):
-        return 1e6 * min(timeit.repeat(lambda: method(x, y), number=1, repeat=3)) / len(x)
+        timer = timeit.Timer(lambda: method(x, y), timer=time.process_time)
+        return 1e6 * min(timer.repeat(3, 1)) / len(x)
 
     digits = mnist("test")[:1024]
     centred, off_centre = turned(rng, digits)[:2], turned(rng, digits, 0.07)[:2]
@@ -218,14 +221,14 @@ def speed(rng, load):
     # The best of several rounds of all, as a shared machine has slow spells.
     rounds = [
         [(microseconds(f, x, y), microseconds(f, x[:1], y[:1])) for f, x, y in cases.values()]
-        for _ in range(6)
+        for _ in range(3)
     ]
     best = dict(zip(cases, np.min(rounds, axis=0), strict=True))
     rows = (
         [name, f"{batch:,.1f}", f"{best['Polar peer'][0] / batch:.0f}", f"{alone:,.0f}"]
         for name, (batch, alone) in best.items()
     )
-    table(["Microseconds a pair, 28×28", "In a batch", "Times the peer's rate", "Alone"], rows)
+    table(["CPU microseconds a pair, 28×28", "In a batch", "Times the peer's rate", "Alone"], rows)
 
 
 if __name__ == "__main__":

@@ -10,13 +10,11 @@ import argparse
 
 import cv2
 import imreg_dft
-import keras
 import numpy as np
 from baselines.classical_rotation import rotation_degrees
 from common import mnist
 from photographs import as_bytes, direction, grid, photographs, read, report, with_object
 
-import keras_gae
 from keras_gae import motion, zoo
 
 
@@ -30,11 +28,6 @@ def tracked_corners(x, y):
 
 def one_pair(estimator):
     return lambda x, y: estimator.estimate(x[None], y[None])["value"][0]
-
-
-def untrained():
-    keras.utils.set_random_seed(0)
-    return keras_gae.ConvolutionalGatedAutoencoder(factors=32, mappings=4)
 
 
 def camera():
@@ -52,8 +45,11 @@ def camera():
         degrees, shift = misses[:, 0], np.hypot(*misses[:, 2:].T)
         return np.median(degrees), np.median(misses[:, 1]), np.median(shift), np.mean(shift > 1)
 
+    flow = zoo.load("image-motion")
+    ours = motion.CameraEstimator(flow)
     methods = {
-        "`CameraEstimator`": one_pair(motion.CameraEstimator(zoo.load("image-motion"))),
+        "`CameraEstimator`": one_pair(ours),
+        "`from_field`": lambda x, y: ours.from_field(flow.estimate(x, y))["value"][0],
         "OpenCV: tracked corners and RANSAC": tracked_corners,
     }
     columns = "degrees", "scale", "shift in pixels", "share over 1 px"
@@ -88,10 +84,7 @@ def rotation():
     ours = zoo.load("image-rotation")
     methods = {
         "`image-rotation`": one_pair(ours),
-        "Without refinement": one_pair(ours.coarse),
-        "Refined with untrained filters": one_pair(
-            motion.RefinedRotation(ours.coarse, untrained())
-        ),
+        "Its readout alone": one_pair(ours.coarse),
         "Polar correlation (scikit-image)": rotation_degrees,
         "imreg_dft": lambda x, y: (
             -imreg_dft.similarity(x, y, constraints={"scale": [1, 0]})["angle"]

@@ -7,14 +7,16 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_gae import zoo
 from keras_gae._internal import saving
-from keras_gae.estimation import Estimator
+from keras_gae.estimation import Estimator, RotationEstimator
 from keras_gae.estimation.judge import Judge, log_odds
 from keras_gae.models.tied import TiedGatedAutoencoder
 from keras_gae.motion import MotionEstimator
+from keras_gae.motion.readings import AlignerReading, RotationReading
 
 Config = dict[str, Any]
 
@@ -63,8 +65,33 @@ def lend_the_zoos_network(model: Any, version: int) -> None:
     pretrained = zoo.load("image-motion")
     for name in ("network", "clock"):
         getattr(model, name).set_weights(getattr(pretrained, name).get_weights())
-        for layer in saving.nested_layers(getattr(model, name)):
-            layer.load_own_variables = functools.partial(_load_if_stored, layer.load_own_variables)
+        _keep_unless_stored(getattr(model, name))
+
+
+def drop_the_centring(cls: type, version: int, config: Config) -> Config:
+    """Before format 4, a `RotationEstimator` sought the centre with mixtures of its own."""
+    if version >= 4 or not issubclass(cls, RotationEstimator):
+        return config
+    return {key: value for key, value in config.items() if key != "centring"}
+
+
+def add_an_aligner(cls: type, version: int, config: Config) -> Config:
+    """Before format 4, a `RefinedRotation` refined the angle with its `sliding` filters."""
+    if version >= 4 or not issubclass(cls, RotationReading):
+        return config
+    return config | {"aligner": keras.saving.serialize_keras_object(zoo.load("image-alignment"))}
+
+
+def lend_the_zoos_aligner(model: Any, version: int) -> None:
+    """Such a file has no weights for an aligner, and nor has that of a `CameraEstimator`."""
+    if version < 4 and isinstance(model, AlignerReading):
+        model.aligner.set_weights(zoo.load("image-alignment").get_weights())
+        _keep_unless_stored(model.aligner)
+
+
+def _keep_unless_stored(part: Any) -> None:
+    for layer in saving.nested_layers(part):
+        layer.load_own_variables = functools.partial(_load_if_stored, layer.load_own_variables)
 
 
 def _load_if_stored(load: Callable[[Any], None], store: Any) -> None:
@@ -74,4 +101,6 @@ def _load_if_stored(load: Callable[[Any], None], store: Any) -> None:
 
 def register() -> None:
     saving.MIGRATIONS[:] = [read_all_factors, state_the_judge, keep_the_autoencoder]
-    saving.COMPLETIONS[:] = [lend_the_zoos_network]
+    saving.MIGRATIONS += [drop_the_centring, add_an_aligner]
+    saving.COMPLETIONS[:] = [lend_the_zoos_network, lend_the_zoos_aligner]
+    keras.saving.get_custom_objects()["keras_gae>RefinedRotation"] = RotationReading

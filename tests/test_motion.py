@@ -1,4 +1,4 @@
-"""Each shape compiles for seconds, so these tests share one, and look at one pair at a time."""
+"""The aligner's readings. Its graph takes seconds to trace, so they share the camera's."""
 
 import keras
 import numpy as np
@@ -8,14 +8,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage import data as photographs
 
-from keras_gae import ConvolutionalGatedAutoencoder, motion, plots, zoo
-from keras_gae.motion import planes
-from keras_gae.motion.phases import PhaseReader
+from keras_gae import motion, plots, zoo
+from keras_gae.motion.readings import Movement
 
 HEIGHT, WIDTH = 150, 201
 POINTS = np.arange(WIDTH) - (WIDTH - 1) / 2 + 1j * (np.arange(HEIGHT)[:, None] - (HEIGHT - 1) / 2)
 GRAVEL, GRASS, CAMERA = photographs.gravel(), photographs.grass(), photographs.camera()
-rng = np.random.default_rng(0)
 
 
 def read(image, points=POINTS):
@@ -38,6 +36,15 @@ def camera(estimator):
     return motion.CameraEstimator(estimator)
 
 
+@pytest.fixture(scope="module")
+def reading(camera):
+    def load(name):
+        model = zoo.load(name)
+        return type(model)(model.coarse, camera.aligner)
+
+    return load
+
+
 def test_the_camera_ignores_an_object_that_the_field_follows(estimator, camera):
     truth, inside = (2.0, 1.02, -4.0, 3.0), abs(POINTS - 30) < 50
     x = np.where(inside, read(GRASS, POINTS + 5), read(GRAVEL, posed(POINTS, *truth)))
@@ -50,14 +57,9 @@ def test_the_camera_ignores_an_object_that_the_field_follows(estimator, camera):
     result = camera.estimate(*(np.stack([z] * 3, -1) for z in (x, y)))
     assert np.all(np.abs(result["value"][0] - truth) < [0.03, 0.001, 0.05, 0.05])
     assert result["value"][1].tolist() == [0, 1, 0, 0]
-    assert (
-        result["confidence"][0]
-        > 0.8
-        > 0.1
-        > result["confidence"][2]
-        >= result["confidence"][1]
-        == 0
-    )
+    sure, blank, unrelated = result["confidence"]
+    assert sure > 0.8 > 0.2 > unrelated >= blank == 0
+    assert np.all(np.abs(camera.from_field(field)["value"][0] - truth) < [0.03, 0.001, 0.05, 0.05])
 
 
 poses = st.tuples(st.floats(-170, 170), st.floats(0.5, 2), st.floats(-50, 50), st.floats(-50, 50))
@@ -89,42 +91,50 @@ def test_a_step_without_confidence_does_not_enter_the_path():
         motion.camera_path(steps, [1, 1])
 
 
-@given(st.integers(1, 6), st.integers(1, 6))
-def test_resampling_agrees_with_scipy(height, width):
-    z, places = rng.random((1, height, width), "float32"), rng.uniform(-2, 8, (2, 1, 3, 3))
-    expected = ndimage.map_coordinates(z[0], places[::-1], order=1, mode="nearest")
-    np.testing.assert_allclose(planes.sample(z, *places.astype("float32")), expected, atol=1e-5)
-    expected = ndimage.zoom(z, (1, 4, 4), order=1, mode="nearest", grid_mode=True)
-    np.testing.assert_allclose(planes.enlarge(z, 4, 4 * height, 4 * width), expected, atol=1e-5)
+@given(poses)
+def test_a_matrix_is_read_at_the_centre(pose):
+    centre = 30 + 20j
+    origin, right, down = (posed(z - centre, *pose) + centre for z in (0, 1, 1j))
+    columns = np.array([right - origin, down - origin, origin])
+    matrix = np.float32([[columns.real, columns.imag, [0, 0, 1]]])
+    found = Movement.of(3 * matrix, np.float32([30, 20]), 10.0)
+    values = np.hstack([np.ravel(z) for z in found[:4]])
+    np.testing.assert_allclose(values, [*pose, 0], atol=1e-3)
 
 
-def test_a_filters_frequency_is_read_from_its_weights():
-    model = ConvolutionalGatedAutoencoder(factors=2, mappings=2)
-    down, right = np.indices((8, 8)).reshape(2, -1)
-    model.factor.kernels[0].assign(
-        np.stack([f(0.9 * right - 0.4 * down) for f in (np.cos, np.sin)], 1)
-    )
-    np.testing.assert_allclose(PhaseReader(model).frequencies(), [[0.9], [-0.4]], atol=1e-5)
+def test_an_angle_is_right_to_a_hundredth_of_a_degree_about_any_centre_and_at_any_zoom(reading):
+    moves = [(0.3, 1, 0, 0), (37.123, 1.1, 14, 0), (-179.5, 1, -20, 20), (0, 1, 0, 0)]
+    x = np.vstack([read(CAMERA, posed(POINTS, *move)) for move in moves])
+    result = reading("image-rotation").estimate(x, np.vstack([read(CAMERA)] * 3 + [read(GRASS)]))
+    np.testing.assert_allclose(result["value"][:3], [0.3, 37.123, -179.5], atol=0.01)
+    assert result["confidence"][:3].min() > 0.8 > 0.2 > result["confidence"][3]
+    assert 0 < result["error"][:3].max() < 0.1 < result["error"][3]
 
 
-def test_an_angle_is_refined_to_a_hundredth_of_a_degree_wherever_the_centre_is():
-    refined = zoo.load("image-rotation")
-    with pytest.raises(TypeError, match="RotationEstimator"):
-        motion.RefinedRotation(refined, refined.sliding)
-    angles, pivots = np.array([0.3, 37.123, -179.5, 0]), [0, 14, -10 + 10j, 0]
-    turned = (posed(POINTS - p, -a, 1, 0, 0) + p for a, p in zip(angles, pivots, strict=True))
-    y = np.vstack([read(CAMERA, points) for points in turned])
-    x = np.vstack([read(CAMERA)] * 3 + [read(GRASS)])
-    result = refined.estimate(x, y)
-    np.testing.assert_allclose(result["value"][:3], angles[:3], atol=0.01)
-    assert result["confidence"][:3].min() > 0.8 > 0.05 > result["confidence"][3]
+def test_a_shift_bears_a_letterbox_and_a_slight_turn_but_not_a_large_one(reading):
+    moves = [(0, 1, 7.3, -2.6), (1, 1.01, -3, 0.4), (20, 1, 1, 1)]
+    x = np.vstack([read(GRAVEL, posed(POINTS, *move)) for move in moves])
+    x, y = (np.where(abs(POINTS.imag) > 55, 0, 120 + 0.4 * z) for z in (x, read(GRAVEL)))
+    result = reading("image-shift").estimate(x[..., None] * [1, 0.5, 0.2], y[0])
+    np.testing.assert_allclose(result["value"][:2], [move[2:] for move in moves[:2]], atol=0.03)
+    assert result["confidence"][:2].min() > 0.8 > 0.05 > result["confidence"][2]
+    assert result["error"].shape == (3, 2)
 
 
-def test_an_estimator_is_the_same_after_loading(estimator, tmp_path):
-    motion.CameraEstimator(estimator).save(tmp_path / "camera.keras")
+@pytest.mark.parametrize("name", ["image-rotation", "image-shift"])
+def test_the_zoos_readings_hold_its_aligner(name):
+    held, own = zoo.load(name).aligner.get_weights(), zoo.load("image-alignment").get_weights()
+    np.testing.assert_equal(held, own, "Run `python zoo/train.py readings`.")
+
+
+def test_the_camera_aligns_with_its_own_flow_and_is_whole_when_saved(tmp_path, monkeypatch):
+    flow = motion.MotionEstimator(factors=8, mappings=4)
+    camera = motion.CameraEstimator(flow)
+    np.testing.assert_equal(camera.aligner.network.get_weights(), flow.network.get_weights())
+    camera.save(tmp_path / "camera.keras")
+    monkeypatch.setattr(zoo, "ROOT", tmp_path)
     loaded = keras.saving.load_model(tmp_path / "camera.keras")
-    assert isinstance(loaded.motion, motion.MotionEstimator)
-    np.testing.assert_array_equal(loaded.autoencoder.filters, estimator.autoencoder.filters)
+    np.testing.assert_equal(loaded.get_weights(), camera.get_weights())
 
 
 def test_bad_input_is_named():

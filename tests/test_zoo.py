@@ -172,12 +172,12 @@ def test_image_shift_measures_blurred_images():
 
 
 @pytest.mark.long
-def test_image_shift_is_right_and_down_in_the_images_own_pixels():
+def test_the_shift_readout_is_right_and_down_in_the_images_own_pixels():
     large = data.load("textures", "test", size=(100, 160), count=8).astype("float32")
     shifts = np.random.default_rng(0).uniform(-9, 9, (8, 2))
     moved = np.array([ndimage.shift(z, s[::-1]) for z, s in zip(large, shifts, strict=True)])
     x, y = (z[:, 10:-10, 10:-10, None] * [1, 0.5, 0.2] for z in (large, moved))
-    result = load("image-shift").estimate(x, y)
+    result = load("image-shift").coarse.estimate(x, y)
     np.testing.assert_allclose(result["value"], shifts, atol=0.03)
     assert result["confidence"].min() > 0.8
 

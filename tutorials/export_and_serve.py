@@ -10,6 +10,7 @@
 import json
 from pathlib import Path
 
+import keras
 import onnxruntime
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
@@ -23,13 +24,12 @@ estimator.export("shift")
 # Images are uint8 `(n, height, width, channels)`. This model takes any size, grey or colour.
 
 # %%
-scene = data.load("textures", "test", size=48, count=2)[..., None]
-x, y = scene[:, 1:41, 3:43], scene[:, :40, :40]  # All moves 3 pixels right and 1 down.
+scene = data.load("textures", "test", size=88, count=2)[..., None]
+x, y = scene[:, 1:81, 3:83], scene[:, :80, :80]  # All moves 3 pixels right and 1 down.
 
 served = tf.saved_model.load("shift")
 result = served.estimate(x, y)
 print("served:", result["value"].numpy(), result["confidence"].numpy())
-print("Python:", *estimator.estimate(x, y).values())
 
 # %% [markdown]
 # The autoencoder inside is served too, as `encode`, `transform` and `analogy`.
@@ -64,6 +64,13 @@ Path("request.json").write_text(json.dumps(request))
 estimator.export("shift.tflite", format="litert")
 on_litert = Interpreter("shift.tflite").get_signature_runner("estimate")(x=x, y=y)["value"]
 
-estimator.export("shift.onnx", format="onnx")
+# %% [markdown]
+# An `input_signature` fixes the size. Images this small need no aligner, so their file is smaller
+# and far quicker to write.
+
+# %%
+spec = keras.InputSpec(dtype="uint8", shape=(None, 40, 40, 1))
+estimator.export("shift.onnx", format="onnx", input_signature=[[spec, spec]])
+x, y = x[:, :40, :40], y[:, :40, :40]
 (on_onnx,) = onnxruntime.InferenceSession("shift.onnx").run(["value"], {"x": x, "y": y})
 print("LiteRT:", on_litert, "ONNX:", on_onnx)

@@ -1,4 +1,7 @@
-"""Train the zoo's estimators again: `python zoo/train.py NAME`. It replaces the saved model."""
+"""Train the zoo's estimators again: `python zoo/train.py NAME`. It replaces the saved model.
+
+`python zoo/train.py readings` only puts today's `image-alignment` into those that hold a copy.
+"""
 
 import argparse
 from pathlib import Path
@@ -9,13 +12,13 @@ from keras import ops
 from scipy import fft, ndimage
 
 import keras_gae
-from keras_gae import CIR, Ramp, data, motion, transforms, zoo
+from keras_gae import CIR, Ramp, data, transforms, zoo
 from keras_gae.estimation import RotationEstimator, ShiftEstimator, resampling
 from keras_gae.estimation.blur import BlurReadout
-from keras_gae.estimation.centring import REACH, Centring
 from keras_gae.estimation.harmonics import fit_spectrum
 from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.regression import Codebook
+from keras_gae.motion.readings import RotationReading, ShiftReading
 from keras_gae.optimizers import CosineAdam
 
 # Stated in full, so that a change of the package's defaults leaves these models as they are.
@@ -88,33 +91,13 @@ def photographed_pairs(transform, size, count, noise):
     return *views, values
 
 
-def views_of(images, side, share=1.0, offsets=0.0):
-    """Central views, moved by these many of their own pixels."""
-    span = np.full((len(images), 2), share * images.shape[1], "float32")
-    centre = np.float32(offsets) * span / side
-    return ops.convert_to_numpy(resampling.view(images, centre, span, side))
+def views_of(images, side):
+    span = np.full((1, 2), images.shape[1], "float32")
+    return ops.convert_to_numpy(resampling.view(images, 0 * span, span, side))
 
 
 def masked(views):
     return ops.convert_to_numpy(resampling.masked(views))
-
-
-def tolerant_filters(model, x, y, angles, side, share, jitter, count):
-    """The mixtures of the model's filters that best bear a wrong centre, on views of this side."""
-    full = model.image_shape[0]
-    pixels = np.eye(side * side, dtype="float32").reshape(-1, side, side)
-    enlarge = masked(pixels if side == full else views_of(pixels, full)).reshape(side * side, -1)
-    filters = model.filters[0].reshape(model.factors, -1) @ enlarge.T
-    offsets = np.random.default_rng(2).uniform(-jitter, jitter, (2, len(x), 2))
-    flat = (views_of(z, side, share, offsets[i]).reshape(len(z), -1) for i, z in enumerate([x, y]))
-    fx, fy = (z @ filters.T / (z @ enlarge).std(axis=1, keepdims=True) for z in flat)
-    readout = fit_spectrum(fx, fy, angles[:, None], [360.0], filters)
-    mixed, signal, residual, _, pooling, frequencies, *_ = readout.get_weights()
-    best = np.argsort(-signal / residual)[:count]
-    weights = np.sqrt(signal / (residual * (residual + 2 * signal)))
-    mixed = mixed.reshape(side, side, 2, -1) * weights
-    harmonics = np.rint(np.rad2deg(pooling @ frequencies[:, 0]))
-    return mixed[..., best].reshape(side, side, -1), harmonics[best]
 
 
 def fitted(model, x, y, values, periods):
@@ -125,6 +108,11 @@ def fitted(model, x, y, values, periods):
     return readout, Codebook.fit(model.encode(x, y), columns, periods)
 
 
+def with_aligner(coarse):
+    reading = ShiftReading if isinstance(coarse, ShiftEstimator) else RotationReading
+    return reading(coarse, zoo.load("image-alignment"))
+
+
 def train_rotation(seed):
     images = as_uint8(masked(training_textures(28, 30_000, sharpening=(0.6, 1.5))))
     return trained(tied(28, factors=512), images, TURNS, seed, epochs=80, batch_size=250)
@@ -133,24 +121,12 @@ def train_rotation(seed):
 def calibrate_rotation(model):
     x, y, angles = photographed_pairs(TURNS, 28, 12_000, noise=3)
     views = masked(views_of(x, 28)), masked(views_of(y, 28))
-    centring = Centring.from_filters(
-        coarse=tolerant_filters(model, x, y, angles, 20, 20 / (20 + 2 * REACH), 0.6, 40),
-        fine=tolerant_filters(model, x, y, angles, 28, 0.9, 0.4, 48),
-    )
     readout, codebook = fitted(model, *views, angles, [360.0])
     blurred = masked(views_of(ndimage.gaussian_filter(x, (0, 0.5, 0.5)), 28))
     components = (ops.convert_to_numpy(readout.components(model, z)) for z in (views[0], blurred))
     readout = BlurReadout.extending(readout, *components)
-    coarse = RotationEstimator(
-        model,
-        readout,
-        codebook,
-        (),
-        Judge.stated(0.08, 1),
-        plain_background=False,
-        centring=centring,
-    )
-    return motion.RefinedRotation(coarse, zoo.load("image-motion").autoencoder)
+    judge = Judge.stated(0.08, 1)
+    return with_aligner(RotationEstimator(model, readout, codebook, (), judge, False))
 
 
 def train_shift(seed):
@@ -161,7 +137,7 @@ def train_shift(seed):
 def calibrate_shift(model):
     x, y, shifts = photographed_pairs(SHIFTS, 32, 6000, noise=60)
     views = views_of(x, 32), views_of(y, 32)
-    return ShiftEstimator.of(model, *fitted(model, *views, shifts, [None, None]))
+    return with_aligner(ShiftEstimator.of(model, *fitted(model, *views, shifts, [None, None])))
 
 
 def train_mnist(seed):
@@ -176,7 +152,6 @@ def calibrate_mnist(model):
 
 def train_sliding(seed):
     textures = data.load("textures", size=32, count=4000).astype("float32")
-    # `RefinedRotation` shows the filters only an image's detail, so they learn on detail.
     detail = textures - ndimage.gaussian_filter(textures, (0, 2, 2))
     sizes = {"factors": 32, "mappings": 4, "size": 8, "stride": 4, "hidden_units": (32,)}
     model = keras_gae.ConvolutionalGatedAutoencoder(
@@ -192,12 +167,12 @@ def beside_the_flow(model):
     return flow
 
 
-def save(estimator, folder):
-    """Round the large fitted banks too, so that `zoo.save` can keep them in float16."""
-    for weight in estimator.weights:
-        if weight.name in ("filters", "fine"):
+def save(estimator, name):
+    """Round the large fitted bank too, so that `zoo.save` can keep it in float16."""
+    for weight in getattr(estimator, "coarse", estimator).weights:
+        if weight.name == "filters":
             weight.assign(weight.numpy().astype("float16").astype("float32"))
-    zoo.save(estimator, folder)
+    zoo.save(estimator, Path(__file__).parent / name)
 
 
 RECIPES = {
@@ -209,10 +184,14 @@ RECIPES = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=RECIPES)
+    parser.add_argument("name", choices=[*RECIPES, "readings"])
     parser.add_argument("--keep", action="store_true", help="keep the autoencoder; only calibrate")
     arguments = parser.parse_args()
-    train, calibrate = RECIPES[arguments.name]
     keras.utils.set_random_seed(0)
-    model = zoo.load(arguments.name).autoencoder if arguments.keep else train(seed=0)
-    save(calibrate(model), Path(__file__).parent / arguments.name)
+    if arguments.name == "readings":
+        for name in ("image-rotation", "image-shift"):
+            save(with_aligner(zoo.load(name).coarse), name)
+    else:
+        train, calibrate = RECIPES[arguments.name]
+        model = zoo.load(arguments.name).autoencoder if arguments.keep else train(seed=0)
+        save(calibrate(model), arguments.name)

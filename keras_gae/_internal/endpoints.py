@@ -110,6 +110,20 @@ def in_parts(endpoint: Any) -> Any:
     return tf.function(run, input_signature=endpoint.input_signature, autograph=False)
 
 
+def frozen(endpoint: Any, model: keras.Model) -> Any:
+    """An endpoint that reads the model's present weights as constants."""
+    import tensorflow as tf
+
+    weights = list(zip(model.weights, model.get_weights(), strict=True))
+
+    @functools.wraps(endpoint.python_function)
+    def run(*inputs: Any) -> Any:
+        with keras.StatelessScope(weights):
+            return endpoint.python_function(*inputs)
+
+    return tf.function(run, input_signature=endpoint.input_signature, autograph=False)
+
+
 def _traced(function: Callable[..., Any], specs: list[Any]) -> Any:
     import tensorflow as tf
 

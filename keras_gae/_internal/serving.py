@@ -9,7 +9,7 @@ import keras
 
 from keras_gae._internal import backends
 from keras_gae._internal.atomic import replacing
-from keras_gae._internal.endpoints import Endpoints, endpoints_of, in_parts
+from keras_gae._internal.endpoints import Endpoints, endpoints_of, frozen, in_parts
 
 SUFFIXES = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
 SAVED_MODEL_FILES = (
@@ -39,6 +39,8 @@ def export(
     endpoints = endpoints_of(model, input_signature)
     if format == "tf_saved_model":
         endpoints = {name: in_parts(endpoint) for name, endpoint in endpoints.items()}
+    if format == "onnx":  # tf2onnx loses the shape of a variable that a nested loop reads.
+        endpoints = {name: frozen(endpoint, model) for name, endpoint in endpoints.items()}
     write = {"tf_saved_model": _write_saved_model, "litert": _write_litert, "onnx": _write_onnx}
     Path(filepath).parent.mkdir(parents=True, exist_ok=True)  # As in models/name/1.
     with replacing(filepath) as draft:

@@ -1,5 +1,6 @@
 """Estimators that take images of any size, grey or colour, and look at small views of them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,16 @@ class AnySizeEstimator(Estimator):
     def _components(self, views: Tensor) -> Tensor:
         return self.readout.components(self.autoencoder, views)
 
+    def _at(self, images: Tensor, centre: Tensor, span: Tensor) -> Tensor:
+        """The components of these views. The arguments are as for `view`."""
+        return self._components(view(images, centre, span, self._side))
+
     def _with_slopes(self, images: Tensor, centre: Tensor, span: Tensor) -> Tensor:
-        """A view's components, and their slopes as it moves right and down: `(n, 3, d)`."""
+        """Those, and their slopes as a view moves right and down: `(views, 3, d)`."""
+        shape = (-1, 3 * math.prod(centre.shape[1:-1]), 2)
         nudges = np.eye(3, 2, -1, dtype="float32") * NUDGE / self._side
-        centres, spans = centre[:, None] + nudges * span[:, None], ops.stack(3 * [span], axis=1)
-        z = self._components(view(images, centres, spans, self._side))
+        spans = ops.stack(3 * [span], axis=-2)
+        centres = ops.expand_dims(centre, -2) + nudges * spans
+        z = self._at(images, ops.reshape(centres, shape), ops.reshape(spans, shape))
         z = ops.reshape(z, (-1, 3, z.shape[-1]))
         return ops.concatenate([z[:, :1], (z[:, 1:] - z[:, :1]) / NUDGE], axis=1)

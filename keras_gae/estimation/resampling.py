@@ -32,7 +32,7 @@ def view(images: Tensor, centre: Tensor, span: Tensor, size: int) -> Tensor:
     Args:
         images: `(n, height, width)`.
         centre: `(right, down)` from the image's centre, in pixels: `(n, 2)`, or `(1, 2)` for all.
-            `(n, k, 2)` gives k views of each image in a row, `(n * k, size, size)`.
+            With k centres in each row, each image has k views: `(n * k, size, size)`.
         span: In the same shape, the rectangle's `(width, height)`.
         size: The side of the view.
     """
@@ -42,8 +42,8 @@ def view(images: Tensor, centre: Tensor, span: Tensor, size: int) -> Tensor:
     columns = _weights(width, centre[..., :1], span[..., :1], size)
     rows = _weights(height, centre[..., 1:], span[..., 1:], size)
     strips = ops.matmul(ops.reshape(rows, (-1, count * size, height)), images)
-    columns = ops.swapaxes(ops.reshape(columns, (-1, size, width)), 1, 2)
-    return ops.matmul(ops.reshape(strips, (-1, size, width)), columns)
+    views = ops.matmul(ops.reshape(strips, (-1, count, size, width)), ops.swapaxes(columns, 2, 3))
+    return ops.reshape(views, (-1, size, size))
 
 
 def _weights(length: Tensor, centre: Tensor, span: Tensor, size: int) -> Tensor:

@@ -1,38 +1,33 @@
-"""The turn between two images of any size, about any point near their centres."""
+"""The turn between two small images, about any point near their centres.
+
+A pose is a row of four: the turn in radians, the shift that follows it, and the turn's last change.
+"""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_gae._internal import backends
-from keras_gae._internal.algebra import scaled
+from keras_gae._internal import algebra, backends
+from keras_gae._internal.algebra import turned_back
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.blur import BlurReadout
-from keras_gae.estimation.centring import (
-    STARTS,
-    Centring,
-    improved,
-    pose_step,
-    shift_between,
-    windows,
-)
 from keras_gae.estimation.estimator import varies
 from keras_gae.estimation.fitted import Reading
-from keras_gae.estimation.resampling import masked, size_of, view
+from keras_gae.estimation.resampling import masked, size_of
 
 RADIANS = math.pi / 180
 # A pair needs no search if it fits this well about the centre, and a free centre would move by no
 # more than this many of the view's pixels.
 CENTRED_MISMATCH, CENTRED_OFFSET = 0.012, 0.06
 CENTRED_BONUS = 0.7  # A free centre always fits a little better, but costs precision.
+PLACES = (np.indices((7, 7), "float32").reshape(2, -1).T - 3) * 0.04  # In shares of the side.
+ANGLES = np.linspace(-np.pi, np.pi, 48, endpoint=False, dtype="float32")
+STARTS, STEPS = 4, 6  # A nearly symmetric object also fits half a turn away, until it is settled.
 SEARCHED_AT_ONCE = 8
-SETTLING_STEPS = 3
-SETTLED = 1.0  # A last step that still turns by this many degrees halves the confidence.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
@@ -41,78 +36,104 @@ class RotationEstimator(AnySizeEstimator):
 
     readout: BlurReadout  # In early files, a plain `SpectralReadout`.
 
-    def __init__(self, *args: Any, centring: Centring, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.centring = centring
-
     def _compare(self, x: Tensor, y: Tensor) -> Reading:
-        """The value's columns are the degrees, and then the shift that follows the turn."""
         centre, span = ops.zeros((1, 2)), ops.min(size_of(x)) * ops.ones((1, 2))
-        views = view(x, centre, span, self._side), view(y, centre, span, self._side)
-        reading = self._read(*views)
-        centred = _rows(reading, ops.zeros_like(ops.concatenate(2 * [reading.value], axis=1)))
-        offset = self.centring.offset(*views, centred[:, 0] * RADIANS)
-        doubtful = ops.logical_or(centred[:, 3] > CENTRED_MISMATCH, offset > CENTRED_OFFSET)
+        a, b = self._with_slopes(x, centre, span), self._at(y, centre, span)
+        reading = self.readout(a[:, 0], b)
+        offset = algebra.power(self._step(a, b, reading.value * RADIANS)[:, 1:3])[:, 0]
+        doubtful = (reading.mismatch > CENTRED_MISMATCH) | (offset > CENTRED_OFFSET**2)
         flags = ops.cast(doubtful, "float32") * varies(x) * varies(y)
-        rows = _replace_where(flags, centred, self._search, x, y)
-        return Reading(rows[:, :3], rows[:, 3], rows[:, 4])
+        rows = _replace_where(flags, _rows(reading), self._search, x, y)
+        return Reading(rows[:, :1], rows[:, 1], rows[:, 2])
 
     def _components(self, views: Tensor) -> Tensor:
         return super()._components(masked(views))
 
-    def _read(self, x: Tensor, y: Tensor) -> Reading:
-        return self.readout(self._components(x), self._components(y))
-
-    def _read_at(self, x: Tensor, y: Tensor, angle: Tensor, shift: Tensor) -> Tensor:
-        """Read about the points that each of k poses matches: `(n, k, 5)`."""
-        p, q, span = windows(angle, shift, size_of(x))
-        reading = self._read(view(x, p, span, self._side), view(y, q, span, self._side))
-        found = shift_between(p, q, ops.reshape(reading.value, (-1, p.shape[1])) * RADIANS)
-        return ops.reshape(_rows(reading, ops.reshape(found, (-1, 2))), (-1, p.shape[1], 5))
-
     def _search(self, centred: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        """The best of the centred reading and those at the poses that `centring` finds."""
-        found = self._read_at(x, y, *self.centring(x, y))
-        start = _least(found[..., 3], found)
-        angle, shift, last = self._settle(x, y, start[..., 0] * RADIANS, start[..., 1:3])
-        settled = self._read_at(x, y, angle, shift)
-        readings = ops.concatenate([centred[:, None], found, settled], axis=1)
-        costs = readings[..., 3] * np.array([CENTRED_BONUS, *STARTS * [1], 1], "float32") + 1e-4
-        best = _least(costs, readings)[:, 0]
-        # Another centre that fitted as well at another angle, before settling, leaves a doubt.
-        rival = ops.cos((readings[:, :-1, 0] - best[:, :1]) * RADIANS) < math.cos(10 * RADIANS)
-        closeness = (ops.min(costs[:, :-1], axis=1, keepdims=True) / costs[:, :-1]) ** 4
-        doubt = ops.sum(ops.where(rival, closeness, 0.0), axis=1, keepdims=True)
-        unrest = ops.square(last / (SETTLED * RADIANS))
-        return ops.concatenate([best[:, :4], best[:, 4:] / (1 + 2 * doubt + unrest)], axis=1)
+        """The best of the centred reading and those at a few settled poses."""
+        size, shape = size_of(x), (-1, STARTS, 4)
 
-    def _settle(self, x: Tensor, y: Tensor, angle: Tensor, shift: Tensor) -> tuple[Tensor, ...]:
-        """Improve one pose. It takes all components to tell a smooth image's turn from a shift."""
-        harmonics = self.readout.speeds()[:, 0] / RADIANS
+        def settle(_: Tensor, poses: Tensor) -> Tensor:
+            (p, q, span), angle = _windows(poses, size), poses[..., :1]
+            step = self._step(self._with_slopes(x, p, span), self._at(y, q, span), angle)
+            step = ops.reshape(step, shape)
+            turn, move = ops.clip(step[..., :1], -0.2, 0.2), ops.clip(step[..., 1:3], -2, 2)
+            shift = q - turned_back(p + move * span / self._side, angle + turn)
+            return ops.concatenate([angle + turn, shift, turn], axis=-1)
 
-        def step(p: Tensor, q: Tensor, span: Tensor, angle: Tensor) -> Tensor:
-            a, b = (self._with_slopes(z, point[:, 0], span[:, 0]) for z, point in [(x, p), (y, q)])
-            weights = self.readout.weigh(a[:, :1], b[:, :1])
-            weights = ops.reshape(weights, (-1, 1, harmonics.shape[0]))  # See `pose_step`.
-            return pose_step(scaled(a, weights), scaled(b, weights), harmonics, angle)
+        poses = ops.reshape(
+            ops.fori_loop(0, STEPS, settle, self._starts(x, y, centred[:, 0])), shape
+        )
+        p, q, span = _windows(poses, size)
+        found = _rows(self.readout(self._at(x, p, span), self._at(y, q, span)))
+        rows = ops.concatenate([centred[:, None], ops.reshape(found, (-1, STARTS, 3))], axis=1)
+        costs = rows[..., 1] * np.array([CENTRED_BONUS, *STARTS * [1]], "float32") + 1e-4
+        chosen = _one_hot(-costs)
+        best = ops.sum(rows * chosen[..., None], axis=1)
 
-        return improved(angle, shift, step, SETTLING_STEPS, size_of(x), self._side)
+        # A pose that still turns leaves a doubt, as does one that fits as well at another angle.
+        unrest = ops.sum(chosen[:, 1:] * ops.square(poses[..., 3] / RADIANS), axis=1)
+        rival = ops.cos((rows[..., 0] - best[:, :1]) * RADIANS) < math.cos(10 * RADIANS)
+        closeness = ops.square(ops.min(costs, axis=1, keepdims=True) / costs)
+        doubt = 1 + unrest + 2 * ops.sum(ops.where(rival, closeness, 0.0), axis=1)
+        return ops.concatenate([best[:, :2], best[:, 2:] / doubt[:, None]], axis=1)
 
-    def get_config(self) -> dict[str, Any]:
-        centring = keras.saving.serialize_keras_object(self.centring)
-        return super().get_config() | {"centring": centring}
+    def _starts(self, x: Tensor, y: Tensor, centred: Tensor) -> Tensor:
+        """The best matches on a grid at different angles, and the centred reading's pose."""
+        size = size_of(x)
+        places = PLACES[None] * ops.min(size)
+        a, b = (self._at(z, places, _room(places, places, size)) for z in (x, y))
+        a, b = (z * ops.rsqrt(ops.sum(z * z, axis=1, keepdims=True) + algebra.TINY) for z in (a, b))
+        a, b = (ops.reshape(z, (-1, len(PLACES), z.shape[-1])) for z in (a, b))
+        # Equal places match if the turn is about them, and opposite ones if it is mostly a shift.
+        products = ops.concatenate([algebra.cross(a, z) for z in (b, ops.flip(b, 1))], axis=1)
+        turns = self.readout.speeds() / RADIANS * ANGLES
+        scores = ops.matmul(products, ops.concatenate([ops.cos(turns), ops.sin(turns)]))
+        by_angle, peaks = ops.max(scores, axis=1), []
+        near = (np.cos(ANGLES[:, None] - ANGLES) > 0.97).astype("float32")
+        for _ in range(STARTS - 1):
+            peaks.append(_one_hot(by_angle))
+            by_angle = by_angle - 2 * ops.matmul(peaks[-1], near)
+        peak = ops.stack(peaks, axis=1)
+        place = _one_hot(ops.matmul(peak, ops.swapaxes(scores, 1, 2)))
+        p, q = (ops.matmul(place, np.vstack([PLACES, z])) for z in (PLACES, -PLACES))
+        angle = ops.matmul(peak, ANGLES[:, None])
+        poses = ops.concatenate(
+            [angle, (q - turned_back(p, angle)) * ops.min(size), angle], axis=-1
+        )
+        return ops.concatenate([poses, centred[:, None, None] * np.float32([RADIANS, 0, 0, 0])], 1)
+
+    def _step(self, a: Tensor, b: Tensor, angle: Tensor) -> Tensor:
+        """Gauss and Newton's, in `radians, right, down, contrast`. `a` comes with its slopes."""
+        # In a nested loop, tf2onnx may forget the rank of whatever comes from a weight.
+        harmonics = ops.reshape(self.readout.speeds() / RADIANS, (-1,))
+        weights = ops.reshape(self.readout.weigh(a[:, 0], b), (-1, b.shape[-1] // 2))
+        b = turned_back(algebra.scaled(b, weights), ops.reshape(angle, (-1, 1)) * harmonics)
+        a = algebra.scaled(a, weights[:, None])
+        mean = (a[:, :1] + b[:, None]) / 2
+        slopes = ops.concatenate([algebra.turning(mean, harmonics), a[:, 1:], mean], axis=1)
+        return algebra.solve(*algebra.normal_equations(slopes, b - a[:, 0]))
 
 
-def _rows(reading: Reading, shift: Tensor) -> Tensor:
-    """`degrees, right, down, mismatch, certainty` side by side."""
-    value, mismatch, certainty, _ = reading
-    return ops.concatenate([value, shift, mismatch[:, None], certainty[:, None]], axis=1)
+def _rows(reading: Reading) -> Tensor:
+    return ops.stack([reading.value[:, 0], reading.mismatch, reading.certainty], axis=1)
 
 
-def _least(costs: Tensor, rows: Tensor) -> Tensor:
-    """Of each pair's k rows, the one of the least cost: `(n, k, d)` to `(n, 1, d)`."""
-    chosen = ops.take(np.eye(rows.shape[1], dtype="float32"), backends.argmax(-costs), axis=0)
-    return ops.sum(rows * chosen[..., None], axis=1, keepdims=True)
+def _one_hot(scores: Tensor) -> Tensor:
+    return backends.take(np.eye(scores.shape[-1], dtype="float32"), backends.argmax(scores))
+
+
+def _windows(poses: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The matching points p and q nearest the centres, and the largest square about both."""
+    half, limit = poses[..., 1:3] / 2, ops.min(size) / 4
+    q = half * limit / ops.maximum(ops.sqrt(algebra.power(half) + algebra.TINY), limit)
+    p = -turned_back(q, -poses[..., :1])
+    return p, q, _room(p, q, size)
+
+
+def _room(p: Tensor, q: Tensor, size: Tensor) -> Tensor:
+    room = size - 2 * ops.maximum(ops.abs(p), ops.abs(q))
+    return ops.minimum(room, ops.flip(room, axis=-1))
 
 
 def _replace_where(

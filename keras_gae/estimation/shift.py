@@ -11,7 +11,7 @@ from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.regression import Codebook
-from keras_gae.estimation.resampling import size_of, view
+from keras_gae.estimation.resampling import size_of
 from keras_gae.estimation.spectrum import SpectralReadout
 
 MISMATCH_LIMIT = 0.12  # Confidence is halved here.
@@ -48,8 +48,7 @@ class ShiftEstimator(AnySizeEstimator):
         return super()._ranges(x) * size_of(x) / self._side
 
     def _read(self, x: Tensor, y: Tensor, half: Tensor, span: Tensor) -> Reading:
-        views = view(x, -half, span, self._side), view(y, half, span, self._side)
-        return self.readout.measure(self.autoencoder, *views)
+        return self.readout(self._at(x, -half, span), self._at(y, half, span))
 
     def _descend(self, x: Tensor, y: Tensor, half: Tensor, span: Tensor) -> Reading:
         """A Gauss-Newton step. On a smooth image the filters turn slower than their frequency."""

@@ -3,14 +3,12 @@
 from keras_gae.motion.alignment import Aligner
 from keras_gae.motion.camera import CameraEstimator, camera_path
 from keras_gae.motion.flow import MotionEstimator
-from keras_gae.motion.refinement import RefinedRotation
 from keras_gae.motion.scenes import scene_pairs
 
 __all__ = [
     "Aligner",
     "CameraEstimator",
     "MotionEstimator",
-    "RefinedRotation",
     "camera_path",
     "scene_pairs",
 ]

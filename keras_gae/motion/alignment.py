@@ -167,7 +167,7 @@ class Aligner(SavedSafely):
             line = ops.concatenate([ops.reshape(found[key], (1, -1)) for key in RESULTS], axis=1)
             return ops.where(ops.equal(rows, row)[:, None], line, table)
 
-        empty = ops.cast(rows, "float32")[:, None] * np.zeros(11, "float32")
+        empty = ops.zeros((ops.shape(rows)[0], 11), "float32")
         table = ops.fori_loop(0, ops.shape(rows)[0], one_pair, empty)
         matrix = ops.reshape(table[:, :9], (-1, 3, 3))
         return {"matrix": matrix, "confidence": table[:, 9], "error": table[:, 10]}

@@ -1,48 +1,19 @@
 """What the estimators of this package share."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from keras_gae._internal import images
-from keras_gae._internal.batching import Batched
-from keras_gae._internal.saving import SavedSafely, copy_model
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_pairs
 from keras_gae.estimation.resampling import LUMA, grey
-from keras_gae.models.convolutional import ConvolutionalGatedAutoencoder
 from keras_gae.motion.pyramid import edged
 
 MOST_PIXELS = 2**26
 ANY_FRAME: Any = (None, None, None)
-
-
-class FrameEstimator(SavedSafely):
-    """An estimator for frames of any size, grey or colour, that is made of other models."""
-
-    parts: ClassVar[tuple[str, ...]]  # The names of those models: its attributes and arguments.
-    image_shape = y_shape = ANY_FRAME
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(dtype="float32", **kwargs)
-        self._estimate = Batched(self, lambda x, y: self([x, y]))
-        self.built = True
-
-    def estimate(self, x: Any, y: Any) -> dict[str, np.ndarray]:
-        """Each pair's `"value"`, and a `"confidence"` in [0, 1], which is 0 for a blank frame.
-
-        It takes arrays, paths and Pillow images, as `Estimator.estimate` does.
-        """
-        return self._estimate(*as_frames(x, y))
-
-    def get_config(self) -> dict[str, Any]:
-        parts = keras.saving.serialize_keras_object({n: getattr(self, n) for n in self.parts})
-        for part in parts.values():
-            part.pop("compile_config", None)  # The state of an optimizer is of no use here.
-        return super().get_config() | parts
 
 
 def as_frames(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -86,17 +57,3 @@ def smoothed(frames: Tensor, times: int = 1) -> Tensor:
 def sizes_of(network: Any) -> dict[str, Any]:
     """The arguments that make a `FlowNetwork` like this one."""
     return {name: getattr(network, name) for name in ("factors", "mappings", "passes")}
-
-
-def own_filters(autoencoder: Any) -> Any:
-    """A copy of the model, if it can measure movement."""
-    if not isinstance(autoencoder, ConvolutionalGatedAutoencoder):
-        raise TypeError(
-            f"Expected a `ConvolutionalGatedAutoencoder`. Received: {type(autoencoder).__name__}"
-        )
-    if autoencoder.image_shape[2:] not in ((), (1,)):
-        raise ValueError(
-            "Movement is measured in grey, so the autoencoder must have one channel. "
-            f"Received: image_shape={autoencoder.image_shape}"
-        )
-    return copy_model(autoencoder)

@@ -1,64 +1,71 @@
-"""The movement of a whole frame, from that of its points."""
+"""The movement of a whole frame, as a turn, a scaling and a shift."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_gae._internal import backends, images
+from keras_gae import zoo
+from keras_gae._internal import images
+from keras_gae._internal.algebra import power
 from keras_gae._internal.batching import Batched
 from keras_gae._internal.tensors import Tensor
-from keras_gae.motion import planes, similarity
-from keras_gae.motion.base import FrameEstimator
+from keras_gae.estimation.resampling import size_of
+from keras_gae.motion import fitting, poses
+from keras_gae.motion.alignment import Aligner
 from keras_gae.motion.flow import MotionEstimator
-from keras_gae.motion.phases import Evidence
+from keras_gae.motion.pyramid import sample
+from keras_gae.motion.readings import AlignerReading, Movement, tolerated
 
-POINTS = 48  # Along each side of the frame.
-GUESSES = 96
-STEPS = 5
+POINTS = 48  # Of a field, along each side.
 TOLERANCE = 0.75  # Pixels. A point further than this from the fit moves on its own.
+SAME = np.eye(2, dtype="float32")  # A point is as sure in each direction.
+SIMILARITY = np.diag(np.repeat([1e-6, 1e12], 4)).astype("float32")  # A prior that allows no more.
 
 
 @keras.saving.register_keras_serializable(package="keras_gae")
-class CameraEstimator(FrameEstimator):
+class CameraEstimator(AlignerReading):
     """Measures the turn, scaling and shift that most of a frame shares, whatever moves within it.
 
     `estimate(x, y)` gives `"value"`, `(n, 4)`, in the order of `columns`: the picture turned
-    counter-clockwise and grew about its centre, and then moved. `"confidence"`, `(n,)`, grows with
-    the share of the frame that is seen to move so.
+    counter-clockwise and grew about its centre, and then moved. `"confidence"`, `(n,)`, is the
+    aligner's, lowered if the picture is also stretched or slanted.
 
     Args:
         motion: A `MotionEstimator`.
+        aligner: By default `image-alignment`, with a copy of that estimator's network.
 
     Example:
         >>> from keras_gae import data, zoo
         >>> x = data.load("dots", size=64, count=1)
-        >>> camera = CameraEstimator(zoo.load("image-motion"))
-        >>> value = camera.estimate(x, np.roll(x, (1, 3), axis=(1, 2)))["value"]
-        >>> np.allclose(value, [[0, 1, 3, 1]], atol=0.1)
+        >>> flow = zoo.load("image-motion")
+        >>> field = flow.estimate(x, np.roll(x, (1, 3), axis=(1, 2)))
+        >>> np.allclose(CameraEstimator(flow).from_field(field)["value"], [[0, 1, 3, 1]], atol=0.1)
         True
     """
 
-    parts = ("motion",)
+    parts = ("motion", "aligner")
     columns = ("degrees", "scale", "right", "down")
     period = (360, None, None, None)
     value_shape = (4,)
 
-    def __init__(self, motion: MotionEstimator, **kwargs: Any) -> None:
+    def __init__(
+        self, motion: MotionEstimator, aligner: Aligner | None = None, **kwargs: Any
+    ) -> None:
         if not isinstance(motion, MotionEstimator):
             raise TypeError(f"Expected a `MotionEstimator`. Received: {type(motion).__name__}")
-        super().__init__(**kwargs)
-        self.motion, self._from_field = motion, Batched(self, _fit)
+        super().__init__(aligner or _aligner_with(motion.network), **kwargs)
+        self.motion, self._from_field = motion, Batched(self, self._fit, any_size=True)
 
     @property
     def autoencoder(self) -> Any:
         return self.motion.autoencoder
 
-    def call(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        field = self.motion(inputs)
-        return _fit(field["value"], field["confidence"])
+    def _read(self, found: Movement, confidence: Tensor, error: Tensor) -> dict[str, Tensor]:
+        value = ops.concatenate([ops.stack([found.degrees, found.scale], 1), found.shift], axis=1)
+        return {"value": value, "confidence": confidence * tolerated(found.strain)}
 
     def from_field(self, field: dict[str, Any]) -> dict[str, np.ndarray]:
         """As `estimate`, from the result that a `MotionEstimator` has already given."""
@@ -70,53 +77,48 @@ class CameraEstimator(FrameEstimator):
             )
         return self._from_field(value, confidence)
 
+    def _fit(self, field: Tensor, confidence: Tensor) -> dict[str, Tensor]:
+        """Find the points that move together, and then their nearest turn, scaling and shift."""
+        half, each = (size_of(field) - 1) / 2, ops.zeros_like(confidence[:, :1, :1], "float32")
+        at = [each + z * half[i] for i, z in enumerate(poses.lattice(POINTS))]
+        *moves, trust = (
+            sample(ops.cast(z, "float32"), at[0] + half[0], at[1] + half[1])
+            for z in (*ops.unstack(field, 2, axis=-1), confidence)
+        )
+        unit, trust = ops.max(half) + 0.5, ops.reshape(trust, (-1, POINTS**2))
+        at, moves = (ops.reshape(ops.stack(z, -1), (-1, POINTS**2, 2)) / unit for z in (at, moves))
+        tolerance = TOLERANCE / unit
 
-def _fit(field: Tensor, confidence: Tensor) -> dict[str, Tensor]:
-    """Take the best of many poses through two points, and refit it to the points that agree."""
-    across, along = planes.centre(confidence)
-    rows, columns = (np.indices((POINTS, POINTS), "float32") + 0.5) * (2 / POINTS) - 1
-    x, y, each = across * columns, along * rows, ops.zeros_like(confidence[:, :1, :1])
-    u, v, trust = (
-        planes.sample(z, each + x + across, each + y + along)
-        for z in (field[..., 0], field[..., 1], confidence)
-    )
+        def fitted(agreeing: Tensor) -> tuple[Tensor, Tensor]:
+            weights = (trust * agreeing**2)[..., None]
+            evidence = fitting.Evidence(at, weights[..., None] * SAME, weights * moves)
+            change = fitting.fit(evidence, SIMILARITY)[0]
+            return change, moves - ops.sum(fitting.slopes(at) * change[:, None, None], axis=-1)
 
-    def misfit(poses: Tensor) -> Tensor:
-        right, down = similarity.movement(poses, x, y)
-        right, down = right - ops.expand_dims(u, 1), down - ops.expand_dims(v, 1)
-        return 1 + (right * right + down * down) / TOLERANCE**2
+        def narrow(_: Tensor, agreeing: Tensor) -> Tensor:
+            # The robust fit expects a small change, so it is shown what a plain one leaves.
+            left, weights = fitted(agreeing)[1], trust * agreeing**2 + 1e-12
+            misfit = ops.sum(weights * power(left)[..., 0], 1) / ops.sum(weights, 1)
+            slack = tolerance + 0.1 * ops.sqrt(misfit)[:, None]
+            return fitting.robust_fit(at, left, trust, slack)[1]
 
-    guesses = _through_two_points(x + each, y + each, u, v)
-    best = backends.argmax(ops.sum(ops.expand_dims(ops.sqrt(trust), 1) / misfit(guesses), (2, 3)))
-    pose = ops.sum(guesses * ops.one_hot(best, GUESSES)[..., None], axis=1)
-
-    def support(pose: Tensor) -> Tensor:
-        return trust / ops.square(misfit(pose[:, None])[:, 0])
-
-    def refit(_: Tensor, pose: Tensor) -> Tensor:
-        weight = support(pose)
-        evidence = Evidence(weight, ops.zeros_like(weight), weight, weight * u, weight * v)
-        return similarity.fit(evidence, x, y)
-
-    pose = ops.fori_loop(0, STEPS, refit, pose)
-    scale = ops.sqrt(ops.square(1 + pose[:, 0]) + ops.square(pose[:, 1]))
-    value = ops.stack([similarity.degrees(pose), scale, pose[:, 2], pose[:, 3]], axis=-1)
-    # Frames that have nothing in common still match by chance in a few places.
-    agreeing = ops.mean(support(pose), axis=(1, 2))
-    share = agreeing / (ops.mean(trust, axis=(1, 2)) + 1e-12)
-    return {"value": value, "confidence": ops.tanh(20 * agreeing) * ops.clip(1.5 * share, 0.0, 1.0)}
+        change, left = fitted(ops.fori_loop(0, 3, narrow, ops.ones_like(trust)))
+        found = Movement.of(fitting.as_matrix(change), ops.zeros(2), 1.0)
+        agreeing = 1 / ops.square(1 + power(left)[..., 0] / tolerance**2)
+        # Frames that have nothing in common still match by chance in a few places.
+        support = ops.mean(trust * agreeing, axis=1)
+        share = ops.minimum(1.5 * support / (ops.mean(trust, axis=1) + 1e-12), 1.0)
+        found = found._replace(shift=found.shift * unit)
+        return self._read(found, ops.tanh(20 * support) * share, None)
 
 
-def _through_two_points(*grids: Tensor) -> Tensor:
-    """`(n, GUESSES, 4)` poses, each of which fits the movements `u, v` at two points `x, y`."""
-    ends = np.random.RandomState(0).permutation(POINTS**2)[: 2 * GUESSES].astype("int32")
-    (x, x2), (y, y2), (u, u2), (v, v2) = (
-        ops.split(ops.take(ops.reshape(z, (-1, POINTS**2)), ends, axis=1), 2, axis=1) for z in grids
-    )
-    dx, dy, du, dv = x2 - x, y2 - y, u2 - u, v2 - v
-    length = dx * dx + dy * dy + 1e-12
-    a, b = (du * dx + dv * dy) / length, (du * dy - dv * dx) / length
-    return ops.stack([a, b, u - a * x - b * y, v - a * y + b * x], axis=-1)
+def _aligner_with(network: Any) -> Aligner:
+    pretrained = zoo.load("image-alignment")
+    aligner = Aligner(network.factors, network.mappings, pretrained.search.harmonics.shape[0])
+    aligner.network.set_weights(network.get_weights())
+    for name in ("search", "confidence"):
+        getattr(aligner, name).set_weights(getattr(pretrained, name).get_weights())
+    return aligner
 
 
 def camera_path(steps: Any, confidence: Any = None) -> np.ndarray:
