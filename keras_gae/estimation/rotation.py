@@ -61,9 +61,8 @@ class RotationEstimator(AnySizeEstimator):
             shift = q - turned_back(p + move * span / self._side, angle + turn)
             return ops.concatenate([angle + turn, shift, turn], axis=-1)
 
-        poses = ops.reshape(
-            ops.fori_loop(0, STEPS, settle, self._starts(x, y, centred[:, 0])), shape
-        )
+        starts = self._starts(x, y, centred[:, 0])
+        poses = ops.reshape(ops.fori_loop(0, STEPS, settle, starts), shape)
         p, q, span = _windows(poses, size)
         found = _rows(self.readout(self._at(x, p, span), self._at(y, q, span)))
         rows = ops.concatenate([centred[:, None], ops.reshape(found, (-1, STARTS, 3))], axis=1)
@@ -98,9 +97,8 @@ class RotationEstimator(AnySizeEstimator):
         place = _one_hot(ops.matmul(peak, ops.swapaxes(scores, 1, 2)))
         p, q = (ops.matmul(place, np.vstack([PLACES, z])) for z in (PLACES, -PLACES))
         angle = ops.matmul(peak, ANGLES[:, None])
-        poses = ops.concatenate(
-            [angle, (q - turned_back(p, angle)) * ops.min(size), angle], axis=-1
-        )
+        shift = (q - turned_back(p, angle)) * ops.min(size)
+        poses = ops.concatenate([angle, shift, angle], axis=-1)
         return ops.concatenate([poses, centred[:, None, None] * np.float32([RADIANS, 0, 0, 0])], 1)
 
     def _step(self, a: Tensor, b: Tensor, angle: Tensor) -> Tensor:
