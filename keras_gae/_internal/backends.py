@@ -1,6 +1,7 @@
 """The few things that `keras.ops` leaves to TensorFlow and to JAX."""
 
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -128,10 +129,17 @@ def jit(
     if on_tensorflow():
         import tensorflow as tf
 
-        # Asked for each shape by name, TensorFlow does not warn of tracing again.
-        trace = functools.cache(
-            tf.function(function, jit_compile=not any_size, autograph=False).get_concrete_function
-        )
+        compiled = tf.function(function, jit_compile=not any_size, autograph=False)
+
+        @functools.cache  # Asked for each shape by name, TensorFlow does not warn of tracing again.
+        def trace(*specs: Any) -> Any:
+            collecting = gc.isenabled()
+            gc.disable()  # Tracing makes many lasting objects, and would keep looking through them.
+            try:
+                return compiled.get_concrete_function(*specs)
+            finally:
+                if collecting:
+                    gc.enable()
 
         def run(*inputs: Tensor) -> Any:
             tensors = [tf.convert_to_tensor(z) for z in inputs]

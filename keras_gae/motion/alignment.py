@@ -12,7 +12,6 @@ from keras import ops
 from keras_gae._internal import backends, images
 from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
-from keras_gae.estimation.estimator import varies
 from keras_gae.estimation.inputs import as_batch, as_pairs
 from keras_gae.estimation.resampling import grey
 from keras_gae.motion import files, fitting, poses, refining, tracking
@@ -188,7 +187,7 @@ class Aligner(SavedSafely):
         )
         apart = pair.distance(guess, rivals.pose) > 1.5 * guess.coarsest * guess.unit
         lead = 1 - ops.max(ops.where(apart, scores, 0.0)) / (score + 1e-9)
-        return self._finish(pair, guess, fit, lead, kind, varies(x * mask) * varies(y))
+        return self._finish(pair, guess, fit, lead, kind, steps=5)
 
     def track(
         self, x: Tensor, y: Tensor, mask: Tensor, start: Tensor, sign: Tensor, kind: Tensor
@@ -196,7 +195,7 @@ class Aligner(SavedSafely):
         """One x and several y, from poses that are nearly right."""
         pair = Pair.of(x, y, mask)
         guess, fit = self._by_flow(pair, pair.guess(start, sign), rounds=1)
-        return self._finish(pair, guess, fit, ops.ones_like(sign), kind, varies(y))
+        return self._finish(pair, guess, fit, ops.ones_like(sign), kind, steps=4)
 
     def _by_flow(self, pair: Pair, guess: Guess, rounds: int) -> tuple[Guess, Fit]:
         def again(_: Tensor, last: tuple[Guess, Fit]) -> tuple[Guess, Fit]:
@@ -205,10 +204,10 @@ class Aligner(SavedSafely):
         return ops.fori_loop(0, rounds, again, (guess, Fit(*len(Fit._fields) * [guess.zoom])))
 
     def _finish(
-        self, pair: Pair, guess: Guess, fit: Fit, lead: Tensor, kind: Tensor, valid: Tensor
+        self, pair: Pair, guess: Guess, fit: Fit, lead: Tensor, kind: Tensor, steps: int
     ) -> dict[str, Tensor]:
         """Polish the poses, bring them to their kind, and judge them."""
-        last, frame, unit = refining.by_patches(pair, guess), guess.window.matrix, guess.unit
+        last, frame, unit = refining.by_patches(pair, guess, steps), guess.window.matrix, guess.unit
         guess, back = guess._replace(pose=last.pose), poses.inverse(frame)
         local = ops.matmul(back, ops.matmul(last.pose, frame))
         simple, variance, unexplained = fitting.simplified(
@@ -228,7 +227,8 @@ class Aligner(SavedSafely):
         # A kind that is too simple for the pair is off by what it cannot explain.
         unexplained = unexplained * unit * unit
         error = ops.sqrt(ops.exp(2 * log_error) + unexplained)
-        valid = (valid > 0) & (ops.sum(ops.abs(matrix), axis=(1, 2)) + error < 1e12)
+        # A blank frame supports no pose.
+        valid = (fit.support > 1e-4) & (ops.sum(ops.abs(matrix), axis=(1, 2)) + error < 1e12)
         return {
             "matrix": ops.where(valid[:, None, None], matrix / matrix[:, 2:, 2:], poses.IDENTITY),
             "confidence": ops.where(valid, ops.sigmoid(odds) / (1 + unexplained**3), 0.0),

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from keras import ops
 
+from keras_gae._internal import backends
 from keras_gae._internal.images import standardize
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import fitting, poses
@@ -214,26 +215,29 @@ class Polish(NamedTuple):
     step: Tensor  # Its size, in the window's units.
 
 
-def by_patches(pair: Pair, guess: Guess, steps: int = 4) -> Polish:
-    """Steps on patches that shrink from the small views' pixels to the frames' own.
+def by_patches(pair: Pair, guess: Guess, steps: int) -> Polish:
+    """Two steps on patches that shrink to the frames' own pixels, and the rest on those.
 
-    Both frames are read between their pixels, at fractions that differ from patch to patch, so the
-    errors of interpolation cancel.
+    Each step takes other patches, and adds to what the last ones knew. Both frames are read between
+    their pixels, at fractions that differ from patch to patch, so errors of interpolation cancel.
     """
     window, fine, coarse = guess.window, guess.finest, guess.coarsest
     jitter = np.random.default_rng(0).uniform(-0.5, 0.5, (2, POINTS, POINTS)).astype("float32")
+    sides = np.array([(1, -1), (-1, 1), (1, 1), (-1, -1)], "float32") / (2 * POINTS)
 
     def step(done: Tensor, last: Polish) -> Polish:
-        spacing = coarse * (fine / coarse) ** ops.minimum(
-            ops.cast(done, "float32") / (steps - 2), 1
-        )
+        progress = ops.cast(done, "float32") / 2
+        spacing = coarse * (fine / coarse) ** ops.minimum(progress, 1.0)
         inner = window._replace(extent=ops.relu(window.extent - (PATCH / 2 * spacing)[:, None]))
+        aside = (inner.extent * backends.take(sides, done % 4))[..., None, None]
         at = [
-            z + spacing[:, None, None] * j
-            for z, j in zip(inner.points(POINTS), jitter, strict=True)
+            z + aside[:, i] + spacing[:, None, None] * jitter[i]
+            for i, z in enumerate(inner.points(POINTS))
         ]
         patches = compare(pair, guess._replace(pose=last.pose), at, None, spacing, cubic=True)
-        change, known = fitting.fit(patches.evidence, last.known / 4)
+        change, known = fitting.fit(
+            patches.evidence, last.known * ops.where(progress > 1, 0.7, 0.25)
+        )
         support = ops.sum(patches.seen * patches.roundness * patches.match**2, axis=1)
         support = support / (ops.sum(patches.seen, axis=1) + 0.05 * POINTS**2)
         pose = window.changed(last.pose, fitting.as_matrix(change))
