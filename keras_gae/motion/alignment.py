@@ -18,8 +18,9 @@ from keras_gae.motion import files, fitting, poses, refining, tracking
 from keras_gae.motion.base import ANY_FRAME, as_grey, check_size
 from keras_gae.motion.confidence import Confidence, Signs
 from keras_gae.motion.network import FlowNetwork
-from keras_gae.motion.refining import Fit, Guess, Pair
+from keras_gae.motion.refining import Fit
 from keras_gae.motion.search import PoseSearch
+from keras_gae.motion.views import Guess, Pair
 
 KINDS = (*fitting.TRANSFORMS, "auto")
 RIVALS = 3  # Poses from the search. No movement is one more.

@@ -8,7 +8,7 @@ from keras import ops
 from keras_gae._internal import backends
 from keras_gae._internal.algebra import solve
 from keras_gae._internal.tensors import Tensor
-from keras_gae.motion.poses import IDENTITY, inverse, similarity
+from keras_gae.motion.poses import IDENTITY, inverse, linear_part, similarity
 
 TRANSFORMS = ("shift", "rigid", "similarity", "affine", "homography")
 FREEDOMS = np.array([2, 3, 4, 6, 8])
@@ -26,6 +26,8 @@ GENERATORS = np.array(
     ],
     "float32",
 )
+# How much a robust fit holds back from each of them. At first it holds back far more.
+STIFFNESS = np.diag([1e-4, 1e-4, 0.001, 0.001, 0.005, 0.005, 0.02, 0.02]).astype("float32")
 
 
 class Evidence(NamedTuple):
@@ -84,8 +86,7 @@ def robust_fit(
     wanted = ops.reshape(moves, (-1, 2 * count, 1))
     outer = ops.concatenate([j, wanted], axis=-1)
     outer = ops.reshape(outer[..., None, :] * j[..., None], (-1, count, 2, 72))
-    outer = outer[:, :, 0] + outer[:, :, 1]
-    stiffness = np.diag([1e-4, 1e-4, 0.001, 0.001, 0.005, 0.005, 0.02, 0.02]).astype("float32")
+    outer = outer[:, :, 0] + outer[:, :, 1]  # Each point's share of the normal equations.
 
     def refit(shares: Tensor, stiffness: Tensor) -> Tensor:
         sums = ops.reshape(ops.matmul(shares, outer), (-1, 8, 9))
@@ -99,12 +100,12 @@ def robust_fit(
     def step(done: Tensor, shares: Tensor) -> Tensor:
         early = 0.5 ** ops.cast(done, "float32")
         return weights[:, None] * agreement(
-            refit(shares, stiffness * (1 + 300 * early**2)), 1 + early
+            refit(shares, STIFFNESS * (1 + 300 * early**2)), 1 + early
         )
 
     u, v = at[:, None, :, 0] - parts[0], at[:, None, :, 1] - parts[1]
     near = weights[:, None] / (1 + (u * u + v * v) / 0.3) ** 4
-    agreeing = agreement(changes := refit(ops.fori_loop(0, 6, step, near**2), stiffness), 1.0)
+    agreeing = agreement(changes := refit(ops.fori_loop(0, 6, step, near**2), STIFFNESS), 1.0)
     scores = ops.sum(ops.sqrt(ops.matmul(agreeing, ops.swapaxes(near, 1, 2))), axis=-1)
     best = chosen(scores)[..., None]
     return as_matrix(ops.sum(best * changes, axis=1)), ops.sum(best * agreeing, axis=1)
@@ -131,13 +132,14 @@ def simplified(
     shares = ops.reshape(shares, (-1, size, 1, 1)) * np.eye(2, dtype="float32")
     spread = information(ops.reshape(ops.stack(at, axis=-1), (-1, size, 2)), shares)
     free = (np.arange(8) < FREEDOMS[:, None]).astype("float32")
+    # From here on there is a row for each kind of each pose.
     free, back, known, spread = (
         ops.reshape(
             z + ops.zeros_like(poses[:, None, :1, :1]) * free[:, :1, None], (-1, *z.shape[2:])
         )
         for z in (free[None, :, None], inverse(poses)[:, None], known[:, None], spread[:, None])
     )
-    linear = poses[:, :2, :2] - poses[:, :2, 2:] * poses[:, 2:, :2]
+    linear = linear_part(poses)
     cos, sin = (linear[:, 0, 0] + linear[:, 1, 1]) / 2, (linear[:, 1, 0] - linear[:, 0, 1]) / 2
     unit, shift = ops.rsqrt(cos * cos + sin * sin + 1e-12), (poses[:, 0, 2], poses[:, 1, 2])
     turns = [(0 * cos + 1, 0 * sin), (cos * unit, sin * unit), (cos, sin), (cos, sin)]
@@ -162,11 +164,12 @@ def simplified(
         ops.reshape(ops.sum(a * b, axis=(1, 2)), (-1, count))
         for a, b in ((outer, known), (outer, spread), (covariance, spread))
     )
+    # Noise alone makes the surprise about as large as the number of freedoms that a kind lacks.
     explains = surprise < (3 * (8 - FREEDOMS) + 12).astype("float32")
     places = np.arange(count, dtype="int32")
     allowed = ops.where(kind < count, ops.equal(places, kind), explains | (places == count - 1))
     best = chosen(ops.where(allowed, -places, -count))
     fits = ops.where(best[..., None, None] > 0, ops.reshape(fits, (-1, count, 3, 3)), 0.0)
-    distance = ops.where(explains, 0.0, distance)  # Noise alone would leave as much.
+    distance = ops.where(explains, 0.0, distance)
     variance, distance = (ops.sum(ops.where(best > 0, z, 0.0), 1) for z in (variance, distance))
     return ops.sum(fits, axis=1), variance, distance

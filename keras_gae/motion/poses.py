@@ -32,6 +32,16 @@ def inverse(poses: Tensor) -> Tensor:
     return adjugate / ops.sum(poses[:, 0] * adjugate[:, :, 0], axis=1)[:, None, None]
 
 
+def linear_part(poses: Tensor) -> Tensor:
+    """The `(k, 2, 2)` slopes at the origin of poses whose last entry is 1."""
+    return poses[:, :2, :2] - poses[:, :2, 2:] * poses[:, 2:, :2]
+
+
+def determinant(m: Tensor) -> Tensor:
+    """Of `(k, 2, 2)` matrices."""
+    return m[:, 0, 0] * m[:, 1, 1] - m[:, 0, 1] * m[:, 1, 0]
+
+
 def similarity(cos: Tensor, sin: Tensor, right: Tensor, down: Tensor) -> Tensor:
     """`z → (cos + i sin) z + right + i down`, from four `(k,)` numbers."""
     zero = ops.zeros_like(cos)
@@ -89,9 +99,7 @@ class Window(NamedTuple):
     def zoom(self, poses: Tensor) -> Tensor:
         """y's pixels in one of x's, at the centre."""
         m = ops.matmul(poses, self.matrix)
-        m = m / m[:, 2:, 2:]
-        slopes = m[:, :2, :2] - m[:, :2, 2:] * m[:, 2:, :2]
-        area = slopes[:, 0, 0] * slopes[:, 1, 1] - slopes[:, 0, 1] * slopes[:, 1, 0]
+        area = determinant(linear_part(m / m[:, 2:, 2:]))
         return ops.sqrt(ops.maximum(area, 1e-6)) / self.radius
 
     def changed(self, poses: Tensor, change: Tensor) -> Tensor:

@@ -89,10 +89,10 @@ class PoseSearch(keras.Layer):
         clarity = backends.take(a.looks[:, 0], LAYOUT.blocks)
         rows = ops.sum(ops.cast(fitting.chosen(clarity), "int32") * LAYOUT.blocks, axis=1)
         a = Patches(*(backends.take(z, rows) for z in a))
-        is_odd = np.tile(np.repeat([True, False], self.harmonics.shape[0] // 2), 2)
+        half = self.harmonics.shape[0] // 2
+        parts = [ops.reshape(z.looks, (-1, 2, 2 * half)) for z in (a, b)]
         odd, even = (
-            [backends.take(z.looks, np.flatnonzero(half).astype("int32"), 1) for z in (a, b)]
-            for half in (is_odd, ~is_odd)
+            [ops.reshape(z[..., i : i + half], (-1, 2 * half)) for z in parts] for i in (0, half)
         )
         both = [ops.matmul(p, ops.transpose(q)) for p, q in (odd, even)]
         best = backends.argmax(both[0] + ops.abs(both[1]))
@@ -111,6 +111,7 @@ def _vote(p: Patches, q: Patches, sign: Tensor, size: Tensor, count: int) -> tup
     reach = ops.square(p.right - p.right[:, None]) + ops.square(p.down - p.down[:, None])
     unlike = ops.square(cos - cos[:, None]) + ops.square(sin - sin[:, None])
     alike = (unlike < 0.3 * zoom * zoom[:, None]) & (sign * sign[:, None] > 0)
+    # A match's angle and zoom are rough, so the further another lies, the more it may miss.
     agree = ops.cast(alike & (miss < 0.08 * reach + 9 * p.pixel**2), "float32")
 
     radius = ops.max(size)[None] / 2

@@ -1,0 +1,98 @@
+"""Two frames, as they look through guesses at the pose between them."""
+
+from typing import NamedTuple, Self
+
+from keras import ops
+
+from keras_gae._internal.images import standardize
+from keras_gae._internal.tensors import Tensor
+from keras_gae.motion import poses
+from keras_gae.motion.poses import Window
+from keras_gae.motion.pyramid import Atlas
+
+LEVELS = 7  # Of the frames' pyramids.
+VIEW = 96  # The side of the views on which the flow is found.
+
+
+class Guess(NamedTuple):
+    """k poses, and what follows from each."""
+
+    pose: Tensor
+    sign: Tensor  # -1 if y's contrast is inverted.
+    window: Window
+    zoom: Tensor  # y's pixels in one of x's.
+
+    @property
+    def unit(self) -> Tensor:
+        """y's pixels in one of the window's units."""
+        return self.window.radius * self.zoom
+
+    @property
+    def finest(self) -> Tensor:
+        """The larger of x's and y's pixels, in the window's units."""
+        return ops.maximum(1.0, 1 / self.zoom) / self.window.radius
+
+    @property
+    def coarsest(self) -> Tensor:
+        """A pixel of the small views."""
+        return ops.maximum(2 / VIEW, self.finest)
+
+
+class Pair(NamedTuple):
+    """Frames of one contrast. y holds one image, or one for each pose."""
+
+    x: Atlas
+    y: Atlas
+    mask: Atlas
+
+    @classmethod
+    def of(cls, x: Tensor, y: Tensor, mask: Tensor) -> Self:
+        """From grey `(n, height, width)` images. What the mask hides has no effect."""
+        x = (x - x[:, :1, :1] * mask[:, :1, :1]) * mask
+        x = (x - ops.sum(x) / (ops.sum(mask) + 1e-6)) * mask
+        x, y = (
+            Atlas.of(z, LEVELS)
+            for z in (ops.concatenate([standardize(x)[0], mask]), standardize(y)[0])
+        )
+        return cls(x.only(0), y, x.only(1))
+
+    def guess(self, pose: Tensor, sign: Tensor) -> Guess:
+        window = Window.shared(pose, self.x.size, self.y.size)
+        return Guess(pose, sign, window, window.zoom(pose))
+
+    def read(
+        self,
+        guess: Guess,
+        here: list[Tensor],
+        there: list[Tensor],
+        spacing: Tensor,
+        cubic: bool = False,
+    ) -> list[Tensor]:
+        """x and y at points of the window that are `spacing` of its units apart."""
+        matrix, spacing = guess.window.matrix, spacing * guess.window.radius
+        x = self.x.read(guess.window.pixels(*here), spacing, cubic)
+        y = self.y.read(
+            poses.apply(ops.matmul(guess.pose, matrix), *there), spacing * guess.zoom, cubic
+        )
+        return [x, y * guess.sign[:, None, None]]
+
+    def seen(self, guess: Guess, at: list[Tensor], margin: Tensor) -> Tensor:
+        """1 for points of the window that both frames show, with a margin in its units."""
+        here, margin = guess.window.pixels(*at), margin * guess.window.radius
+        counts = ops.cast(self.mask.read(here, margin) > 0.97, "float32")
+        here_margin, there_margin = (z[:, None, None] for z in (margin, margin * guess.zoom))
+        there = poses.inside(self.y.size, poses.apply(guess.pose, *here), there_margin)
+        return counts * poses.inside(self.x.size, here, here_margin) * there
+
+    def overlap(self, guess: Guess) -> tuple[list[Tensor], Tensor]:
+        """Points of the window, and weights that average over those which both frames show."""
+        at = list(guess.window.points(8))
+        seen = self.seen(guess, at, 0 * guess.zoom)
+        return at, seen / (ops.sum(seen, axis=(1, 2), keepdims=True) + 1e-6)
+
+    def distance(self, guess: Guess, others: Tensor) -> Tensor:
+        """The mean distance in y between where the guess and other poses send those points."""
+        at, shares = self.overlap(guess)
+        here = guess.window.pixels(*at)
+        (a, b), (c, d) = poses.apply(guess.pose, *here), poses.apply(others, *here)
+        return ops.sum(shares * ops.sqrt(ops.square(a - c) + ops.square(b - d)), axis=(1, 2))
