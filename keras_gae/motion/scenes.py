@@ -72,7 +72,8 @@ def scene(rng: Rng, bank: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray
         own = _movement(rng, grid / size, reach * rng.uniform(0.1, 1))
         moves = (camera * rng.choice([0, 1, 1, 1, 1, 1.3]) + own) * (rng.random() < 0.95)
         at = np.stack([grid + moves, grid]).astype("complex64")
-        cover = outline(rng, at / size, size)
+        turns = rng.random() < 0.1  # Its surface moves, and its outline stays.
+        cover = outline(rng, (np.stack([grid, grid]) if turns else at) / size, size)
         inside = cover > 0
         paint = painted(rng, bank, at[inside])
         if paint.size and rng.random() < 0.2:  # Full of holes, as leaves and letters are.
@@ -82,6 +83,12 @@ def scene(rng: Rng, bank: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray
             continue
         frames[inside] += cover[inside] * (paint - frames[inside])
         flow = np.where(cover[0] > 0.5, moves, flow)
+    if rng.random() < 0.08:  # Bars, a field stop, or the backdrop of a turntable.
+        at = grid * np.exp(1j * rng.uniform(0, 7))
+        distance = np.hypot(at.real * rng.choice([0, 1, rng.uniform(0.5, 1.5)]), at.imag)
+        cover = np.clip(distance - size * rng.uniform(0.2, 0.5), 0, 1)
+        frames += cover * (rng.choice([0, rng.random()]) - frames)
+        flow = np.where(cover > 0.5, 0, flow)
     if rng.random() < 0.015:  # A cut: nothing can be followed.
         frames[1] = painted(rng, bank, grid)
         flow += size / 8 * direction(rng)
