@@ -1,6 +1,6 @@
 """Make `image-alignment` from `image-motion`'s network and procedural pairs. It needs no download.
 
-    python zoo/train_alignment.py [--pairs 2500]
+    python zoo/train_alignment.py [--pairs 1800]
 
 It trains the rotation filters, and then the confidence on what the aligner makes of posed pairs.
 """
@@ -91,7 +91,7 @@ def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) ->
 
     # What is known of the signs' directions holds everywhere, also where there were few examples.
     better = np.float32(BETTER)[:, None]
-    layer.hidden.kernel.constraint = lambda w: ops.where(w * better < 0, 0.0, w)
+    layer.hidden.kernel.constraint = lambda w: w + ops.relu(w * -better) * better
     layer.opinion.kernel.constraint = lambda w: (
         ops.relu(w * np.float32([1, -1])) * np.float32([1, -1])
     )
@@ -111,7 +111,7 @@ def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) ->
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--pairs", type=int, default=2500)
+    parser.add_argument("--pairs", type=int, default=1800)
     count = parser.parse_args().pairs
     keras.utils.set_random_seed(0)
     aligner = motion.Aligner()
