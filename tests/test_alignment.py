@@ -170,7 +170,7 @@ def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
             "signs": sure[:, None],
         }
 
-    places = [*range(0, 300, 2), *range(300, 0, -2)]
+    places = [*range(0, 300, 3), *range(300, 0, -3)]
     frames = [np.float32(place + np.arange(100) * np.ones((1, 20, 1))) for place in places]
     tracker = tracking.Tracker(measure, measure, frames[0], np.ones_like(frames[0]))
     errors = [

@@ -25,7 +25,7 @@ from keras_gae.motion.search import PATCH
 POINTS = np.tensordot([1j, 1], np.indices((PATCH, PATCH)) - (PATCH - 1) / 2, 1).ravel()
 DISC = np.sin(np.pi / 2 * np.clip(5 - 10 * np.abs(POINTS) / PATCH, 0, 1)) ** 2
 MASK = (np.eye(PATCH**2) - DISC / DISC.sum()) * DISC[:, None]  # Fades a patch into its mean.
-BETTER = Signs(1, -1, 1, -1, lead=1, detail=0, step=-1, deviation=-1, moved=0, pixel=0)
+BETTER = Signs(1, -1, 1, -1, lead=1, votes=1, detail=0, step=-1, deviation=-1, moved=0, pixel=0)
 
 
 def rotation_filters() -> np.ndarray:
@@ -86,6 +86,8 @@ def examine(aligner: motion.Aligner, count: int, seed: int = 0) -> tuple[np.ndar
 
 
 def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) -> None:
+    # Where a rival fits as well, a right answer is luck, and earns no trust.
+    errors = np.where(Signs(*signs.T).lead < 0.15, np.maximum(errors, 10), errors)
     logarithms = ops.convert_to_numpy(layer.logarithms(signs))
     layer.range.assign(np.percentile(logarithms, [0.5, 99.5], axis=0))
 

@@ -14,12 +14,11 @@ from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_batch, as_pairs
 from keras_gae.estimation.resampling import grey
-from keras_gae.motion import files, fitting, poses, refining, tracking
+from keras_gae.motion import files, fitting, poses, refining, search, tracking
 from keras_gae.motion.base import ANY_FRAME, as_grey, check_size
 from keras_gae.motion.confidence import Confidence, Signs
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.motion.refining import Fit
-from keras_gae.motion.search import PoseSearch
 from keras_gae.motion.views import Guess, Pair
 
 KINDS = (*fitting.TRANSFORMS, "auto")
@@ -54,7 +53,7 @@ class Aligner(SavedSafely):
     ) -> None:
         super().__init__(dtype="float32", autocast=False, **kwargs)
         self.network = FlowNetwork(factors, mappings, refining.PASSES, name="network")
-        self.search = PoseSearch(components, name="search")
+        self.search = search.PoseSearch(components, name="search")
         self.confidence = Confidence(name="confidence")
         self._compiled = functools.cache(
             lambda name: backends.jit(self, getattr(self, name), any_size=True)
@@ -175,7 +174,8 @@ class Aligner(SavedSafely):
     def register(self, x: Tensor, y: Tensor, mask: Tensor, kind: Tensor) -> dict[str, Tensor]:
         """One pair of grey frames, from nothing: search, refine, and compare the rivals."""
         pair = Pair.of(x, y, mask)
-        pose, sign = self.search.propose(*pair, RIVALS)
+        matches = self.search.matches(*pair)
+        pose, sign = search.vote(matches, pair.x.size, RIVALS)
         pose, sign = (
             ops.concatenate([poses.IDENTITY[None], pose]),
             ops.concatenate([ops.ones(1), sign]),
@@ -188,15 +188,16 @@ class Aligner(SavedSafely):
         )
         apart = pair.distance(guess, rivals.pose) > 1.5 * guess.coarsest * guess.unit
         lead = 1 - ops.max(ops.where(apart, scores, 0.0)) / (score + 1e-9)
-        return self._finish(pair, guess, fit, lead, kind, steps=5)
+        votes = search.share_of_votes(matches, guess.pose, pair.x.size, pair.y.size)
+        return self._finish(pair, guess, (*fit, lead, votes), kind, steps=5)
 
     def track(
         self, x: Tensor, y: Tensor, mask: Tensor, start: Tensor, sign: Tensor, kind: Tensor
     ) -> dict[str, Tensor]:
-        """One x and several y, from poses that are nearly right."""
+        """One x and several y, from poses that are nearly right and have no rivals."""
         pair = Pair.of(x, y, mask)
         guess, fit = self._by_flow(pair, pair.guess(start, sign), rounds=1)
-        return self._finish(pair, guess, fit, ops.ones_like(sign), kind, steps=4)
+        return self._finish(pair, guess, (*fit, ops.ones_like(sign), fit.support), kind, steps=4)
 
     def _by_flow(self, pair: Pair, guess: Guess, rounds: int) -> tuple[Guess, Fit]:
         def again(_: Tensor, last: tuple[Guess, Fit]) -> tuple[Guess, Fit]:
@@ -205,9 +206,9 @@ class Aligner(SavedSafely):
         return ops.fori_loop(0, rounds, again, (guess, Fit(*len(Fit._fields) * [guess.zoom])))
 
     def _finish(
-        self, pair: Pair, guess: Guess, fit: Fit, lead: Tensor, kind: Tensor, steps: int
+        self, pair: Pair, guess: Guess, known: Sequence[Tensor], kind: Tensor, steps: int
     ) -> dict[str, Tensor]:
-        """Polish the poses, bring them to their kind, and judge them."""
+        """Polish the poses, bring them to their kind, and judge them by the `known` signs and more."""
         last, frame, unit = refining.by_patches(pair, guess, steps), guess.window.matrix, guess.unit
         guess, back = guess._replace(pose=last.pose), poses.inverse(frame)
         local = ops.matmul(back, ops.matmul(last.pose, frame))
@@ -215,21 +216,15 @@ class Aligner(SavedSafely):
             local / local[:, 2:, 2:], last.known, *pair.overlap(guess), kind
         )
         matrix = ops.matmul(frame, ops.matmul(simple, back))
-        signs = Signs(
-            *fit,
-            lead,
-            detail=last.support,
-            step=last.step * unit,
-            deviation=ops.sqrt(ops.relu(variance)) * unit,
-            moved=pair.distance(guess, poses.IDENTITY[None]),
-            pixel=guess.coarsest * unit,
-        )
+        lengths = (z * unit for z in (last.step, ops.sqrt(ops.relu(variance)), guess.coarsest))
+        moved = pair.distance(guess, poses.IDENTITY[None])
+        signs = Signs._make([*known, last.support, *lengths, moved])
         odds, log_error = ops.unstack(self.confidence(ops.stack(signs, axis=1)), 2, axis=1)
         # A kind that is too simple for the pair is off by what it cannot explain.
         unexplained = unexplained * unit * unit
         error = ops.sqrt(ops.exp(2 * log_error) + unexplained)
         # A blank frame supports no pose.
-        valid = (fit.support > 1e-4) & (ops.sum(ops.abs(matrix), axis=(1, 2)) + error < 1e12)
+        valid = (signs.support > 1e-4) & (ops.sum(ops.abs(matrix), axis=(1, 2)) + error < 1e12)
         return {
             "matrix": ops.where(valid[:, None, None], matrix / matrix[:, 2:, 2:], poses.IDENTITY),
             "confidence": ops.where(valid, ops.sigmoid(odds) / (1 + unexplained**3), 0.0),

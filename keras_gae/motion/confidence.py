@@ -16,11 +16,12 @@ class Signs(NamedTuple):
     spread: Tensor
     misfit: Tensor
     lead: Tensor  # The share of its score by which it beats the best other pose.
+    votes: Tensor  # The share of the search's matches that agree with it.
     detail: Tensor  # The support on the frames' own pixels.
     step: Tensor  # The size of the last step.
     deviation: Tensor  # The error that the fit's own information promises.
-    moved: Tensor  # The distance from no movement, which what is fixed in the frame would show.
     pixel: Tensor  # That of the small views.
+    moved: Tensor  # The distance from no movement, which what is fixed in the frame would show.
 
 
 class Confidence(keras.Layer):

@@ -28,6 +28,14 @@ class Patches(NamedTuple):
     pixel: Tensor  # The frame's pixels in one of the patch's.
 
 
+class Matches(NamedTuple):
+    """Patches of x and of y that look alike. The first half were sought in y, the second in x."""
+
+    x: Patches
+    y: Patches
+    sign: Tensor  # -1 for inverted contrast, and 0 for no match.
+
+
 class PoseSearch(keras.Layer):
     """Matches patches through a tied model's rotation filters, and lets the matches vote.
 
@@ -44,14 +52,11 @@ class PoseSearch(keras.Layer):
         self.harmonics = self.add_weight((components,), "zeros", trainable=False, name="harmonics")
         self.built = True
 
-    def propose(self, x: Atlas, y: Atlas, mask: Atlas, count: int) -> tuple[Tensor, ...]:
-        """`count` poses, and the sign of y's contrast under each."""
+    def matches(self, x: Atlas, y: Atlas, mask: Atlas) -> Matches:
         a, b = self._describe(x, y, mask)
         (p, q, sign), (s, r, other) = self._match(a, b), self._match(b, a)
-        p, q, sign = keras.tree.map_structure(
-            lambda *z: ops.concatenate(z), (p, q, sign), (r, s, other)
-        )
-        return _vote(p, q, sign, x.size, count)
+        halves = Matches(p, q, sign), Matches(r, s, other)
+        return keras.tree.map_structure(lambda *z: ops.concatenate(z), *halves)
 
     def _describe(self, x: Atlas, y: Atlas, mask: Atlas) -> list[Patches]:
         side, (right, down) = max(VIEWS), LAYOUT.at
@@ -100,8 +105,28 @@ class PoseSearch(keras.Layer):
         return a, b, ops.sign(ops.sum(even[0] * backends.take(even[1], best), axis=1))
 
 
-def _vote(p: Patches, q: Patches, sign: Tensor, size: Tensor, count: int) -> tuple[Tensor, ...]:
-    """Each match is a pose. Take those that most others agree with, and fit them to those."""
+def share_of_votes(matches: Matches, pose: Tensor, x_size: Tensor, y_size: Tensor) -> Tensor:
+    """Of the patches that one pose keeps in view, the share that were matched where it puts them.
+
+    It is low for a repeating pattern, whose patches find any of their copies.
+    """
+    p, q, sign = matches
+    there, here = (
+        poses.apply(pose, p.right, p.down),
+        poses.apply(poses.inverse(pose), q.right, q.down),
+    )
+    right = ops.square(there[0] - q.right) + ops.square(there[1] - q.down) < 9 * q.pixel**2
+    first = np.arange(sign.shape[0]) < sign.shape[0] // 2
+    seen = ops.abs(sign) * ops.where(first, poses.inside(y_size, there), poses.inside(x_size, here))
+    return ops.sum(seen * ops.cast(right, "float32"), (1, 2)) / (ops.sum(seen, (1, 2)) + 1)
+
+
+def vote(matches: Matches, size: Tensor, count: int) -> tuple[Tensor, ...]:
+    """`count` poses for an x of this size, and the sign of y's contrast under each.
+
+    Each match is a pose. Those that most others agree with are fitted to those others.
+    """
+    p, q, sign = matches
     zoom, angle = q.pixel / p.pixel, p.angle - q.angle + np.pi * (sign - 1) / 2
     cos, sin = zoom * ops.cos(angle), zoom * ops.sin(angle)
     shift = q.right - cos * p.right + sin * p.down, q.down - sin * p.right - cos * p.down
