@@ -4,7 +4,8 @@
     python zoo/train_motion.py FOLDER --publish
 
 The first writes FOLDER/network.npz: run it again to resume. JAX is the faster backend for it. The
-second puts those weights into the zoo.
+second puts those weights into the zoo. On Linux, a step on a CPU takes half as long if freed memory
+is kept: set `MALLOC_ARENA_MAX=1 MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000`.
 """
 
 import argparse
@@ -50,7 +51,8 @@ def train(folder: Path, epochs: int, filters: str = "learned") -> motion.MotionE
 
 def publish(weights: Path, epochs: int) -> None:
     """Replace the network of `image-motion`. Its `autoencoder` stays."""
-    model = motion.MotionEstimator(companion=zoo.load("image-motion").autoencoder)
+    # More passes on the coarse levels than in training cost little, and find more large movements.
+    model = motion.MotionEstimator(passes=(2, 5), companion=zoo.load("image-motion").autoencoder)
     model.network.set_weights(list(np.load(weights).values()))
     for counter in model.clock.step, model.clock.length:  # So `fit` gives it the gentler rate.
         counter.assign(epochs * PAIRS // 4)
