@@ -49,7 +49,8 @@ def keep_the_autoencoder(cls: type, version: int, config: Config) -> Config:
     """Before format 4, a `MotionEstimator` was an autoencoder and a solver with no weights."""
     if version >= 4 or not issubclass(cls, MotionEstimator):
         return config
-    return {"name": config["name"], "companion": config["autoencoder"]}
+    passes = zoo.load("image-motion").network.passes
+    return {"name": config["name"], "passes": passes, "companion": config["autoencoder"]}
 
 
 def lend_the_zoos_network(model: Any, version: int) -> None:

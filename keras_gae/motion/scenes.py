@@ -34,7 +34,7 @@ def scene_pairs(count: int, size: int = 96, batch_size: int = 4, seed: int = 0) 
         ((4, 32, 32), (4, 32, 32, 2))
     """
     check_positive(count=count, size=size, batch_size=batch_size)
-    bank = textures(min(TEXTURES, 4 * count), seed)
+    bank = textures(min(TEXTURES, 4 * count), seed, TEXTURE_SIDE * (1 + (size > 128)))
 
     def make(indices: np.ndarray, rng: Rng) -> dict[str, np.ndarray]:
         parts = zip(*(scene(rng, bank, size) for _ in indices), strict=True)
