@@ -56,7 +56,7 @@ class Contrast:
     def standardized(self, levelled: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """What the filters read, with the mean and the scale that were taken off."""
         # Beside another kind of data, a vector's level is no contrast, but what is to be learnt.
-        has_contrast = self.shapes[0] == self.shapes[1] or len(self.shapes[side]) > 1
+        has_contrast = self.shapes.alike or len(self.shapes[side]) > 1
         return images.standardize(levelled) if self.normalize and has_contrast else (levelled, 0, 1)
 
     def target(self, levelled: Tensor, side: int) -> Tensor:
@@ -65,7 +65,7 @@ class Contrast:
 
     def restored(self, output: Tensor, side: int, x: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
         """An image of `side`, drawn from `x`, in the contrast and the range of `x`."""
-        if side in self.loss.bounded or not self.normalize or self.shapes[0] != self.shapes[1]:
+        if side in self.loss.bounded or not self.normalize or not self.shapes.alike:
             return output * self._level(side)
         output = output * scale + mean
         if len(self.shapes[side]) == 1:
