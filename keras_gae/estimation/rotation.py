@@ -99,7 +99,8 @@ class RotationEstimator(AnySizeEstimator):
         angle = ops.matmul(peak, ANGLES[:, None])
         shift = (q - turned_back(p, angle)) * ops.min(size)
         poses = ops.concatenate([angle, shift, angle], axis=-1)
-        return ops.concatenate([poses, centred[:, None, None] * np.float32([RADIANS, 0, 0, 0])], 1)
+        unmoved = centred[:, None, None] * np.array([RADIANS, 0, 0, 0], "float32")
+        return ops.concatenate([poses, unmoved], axis=1)
 
     def _step(self, a: Tensor, b: Tensor, angle: Tensor) -> Tensor:
         """Gauss and Newton's, in `radians, right, down, contrast`. `a` comes with its slopes."""
