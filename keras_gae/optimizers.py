@@ -97,12 +97,15 @@ class CosineAdam(keras.optimizers.Adam):
 class StaircaseSGD(keras.optimizers.SGD):
     """Droniou & Sigaud's descent: the rate is divided by `max(1, floor(step / stair_steps))`.
 
-    In a model with filter banks, everything else learns at a tenth of it.
+    In a model with filter banks, everything else learns at a tenth of it, and the mean norm of a
+    bank's filters takes only the share `norm_pace` of each change.
     """
 
-    def __init__(self, *args: Any, stair_steps: int = 10_000, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, stair_steps: int = 10_000, norm_pace: float = 1.0, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
-        self.stair_steps = stair_steps
+        self.stair_steps, self.norm_pace = stair_steps, norm_pace
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         self._has_filters = any(map(_is_bank, variables))
@@ -118,10 +121,18 @@ class StaircaseSGD(keras.optimizers.SGD):
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         share = 0.1 if self._has_filters and not _is_bank(variable) else 1.0
+        before = _mean_norm(variable) if self.norm_pace != 1 and _is_bank(variable) else None
         super().update_step(gradient, variable, learning_rate * share / self._stair())
+        if before is not None:
+            undone = (1 - self.norm_pace) * (1 - before / _mean_norm(variable))
+            self.assign_sub(variable, variable * undone)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"stair_steps": self.stair_steps}
+        return super().get_config() | {"stair_steps": self.stair_steps, "norm_pace": self.norm_pace}
+
+
+def _mean_norm(filters: Tensor) -> Tensor:
+    return ops.mean(ops.sqrt(ops.sum(ops.square(filters), axis=0) + 1e-12))
 
 
 def _is_bank(variable: Any) -> bool:

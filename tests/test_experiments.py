@@ -3,18 +3,20 @@ import json
 import re
 import shutil
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 
-from keras_gae import CIR, TiedGatedAutoencoder
+from keras_gae import CIR, GatedAutoencoder, TiedGatedAutoencoder
 from keras_gae.experiments import RECIPES, dots, objects, reproduce, write_report
 from keras_gae.experiments.fingerprint import fingerprint
 from keras_gae.experiments.recipes import QUICK
 from keras_gae.experiments.running import fingerprint_of
 from keras_gae.experiments.task import Sources
+from keras_gae.optimizers import StaircaseSGD
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -31,7 +33,7 @@ def test_quick_runs_write_their_files_and_are_not_repeated(tmp_path, monkeypatch
     assert len(links) == 3
     assert all((tmp_path / link).is_file() for link in links)
     model = tmp_path / "r20-paper-cir-0.keras"
-    assert keras.saving.load_model(model).options.cir.exact
+    assert keras.saving.load_model(model).options.masking == 0.5
 
     model.unlink()
     assert reproduce(names, tmp_path, quick=True).read_text("utf-8") == page
@@ -80,7 +82,7 @@ def test_dots_keep_the_covered_pixels_and_redraw_the_rest():
 
 
 @pytest.mark.parametrize(("split", "toys"), [("validation", 7), ("test", 8)])
-@pytest.mark.parametrize("recipe", ["norb-tied-cir-0", "norb-extra-tied-cir-0"])
+@pytest.mark.parametrize("recipe", [f"norb{kind}-tied-cir-0" for kind in ("", "-moved", "-extra")])
 def test_the_held_out_toy_is_never_trained_on(tmp_path, monkeypatch, recipe, split, toys):
     views = np.arange(9, dtype="uint8").reshape(9, 1, 1, 1, 1, 1) * np.ones(
         (2, 18, 1, 5, 5), "uint8"
@@ -89,9 +91,43 @@ def test_the_held_out_toy_is_never_trained_on(tmp_path, monkeypatch, recipe, spl
     task = objects.toys(RECIPES[recipe], Sources(norb=tmp_path / "norb.npz", split=split))
     assert set(np.concatenate([np.ravel(batch) for batch in task.batches])) == set(range(toys))
 
-    monkeypatch.setattr(objects, "evaluate", lambda model, *pairs: pairs)
+    monkeypatch.setattr(objects, "_scores", lambda model, *pairs: pairs)
     (x, _, degrees), (known, *_) = task.measure(None)["norb"]
     assert (len(x), set(x.flat), set(degrees), known.max()) == (270, {toys}, {-20, 0, 20}, toys - 1)
+
+
+def test_moved_toys_are_whole_turntables_shifted_and_mirrored():
+    turntable = np.zeros((1, 3, 8, 8), "uint8")
+    turntable[0, :, 3, 2] = 1, 2, 3
+    copies, frames, down, right = np.nonzero(moved := objects._moved(turntable))
+    assert moved.shape == (18, 3, 8, 8)
+    np.testing.assert_array_equal(moved[copies, frames, down, right], frames + 1)
+    assert len(set(zip(copies, down, right, strict=True))) == 18
+    assert set(zip(down, right, strict=True)) == set(product((1, 3, 5), range(1, 7)))
+
+
+def test_the_error_on_dots_is_the_models_own_loss():
+    model = TiedGatedAutoencoder.droniou_sigaud(dots.SHAPE, 8, 2, filter_initializer="he_normal")
+    x, y = dots.pairs(dots.shifts(), 49, np.random.default_rng(0))
+    loss = float(model.compute_loss((x, y), training=False))
+    assert dots._error(model, x, y, 1.0) == pytest.approx(loss, rel=1e-4)
+
+
+def test_the_papers_rate_is_high_only_if_it_will_decay():
+    level = GatedAutoencoder.lattner_grachten((4,), 2, 1).optimizer
+    assert float(level.learning_rate) == pytest.approx(0.03)
+    planned = GatedAutoencoder.lattner_grachten((4,), 2, 1, steps=300).optimizer
+    for step, rate in [(5, 0.15), (10, 0.3), (155, 0.15), (300, 0.0003), (900, 0.0003)]:
+        planned.iterations.assign(step)
+        assert float(planned.learning_rate) == pytest.approx(rate, rel=0.01)
+    with pytest.raises(ValueError, match="steps"):
+        GatedAutoencoder.lattner_grachten((4,), 2, 1, steps=0)
+
+
+def test_the_filters_mean_norm_takes_a_share_of_each_change():
+    bank = keras.Variable([[3.0, 0.0], [4.0, 1.0]], name="filters_u")
+    StaircaseSGD(1.0, norm_pace=0.25).apply([-keras.ops.convert_to_tensor(bank)], [bank])
+    np.testing.assert_allclose(bank.numpy(), 1.25 * np.array([[3, 0], [4, 1]]), rtol=1e-6)
 
 
 @pytest.mark.skipif(not DOCS.is_dir(), reason="needs the repository's docs")
@@ -120,6 +156,6 @@ def test_the_report_gives_the_means_and_verdicts_of_known_figures(tmp_path):
     assert "| `paper` | 0.500 / 0.125 | 1.00 / 1.00 | 1.00 / 1.00 | 2.00 / 8.00 |" in page
     assert re.search(r"CIR lowers the MSRE .*\| 0\.25 to 0\.25, 3 of 3.*\| Reproduced", page)
     assert re.search(r"rotation error .*\| 4\.00 to 4\.00, 0 of 3.*Not reproduced", page)
-    # The mean of two seeds, against one flip in 10,000 and a tenth of the paper's 0.920.
-    assert "| r20 → r20 | **0.030 > 0.018** |" in page
-    assert "| r20 → r1 | 0.030 ≤ 0.092 |" in page
+    # 8 over the paper's 0.054, 0.128 and 0.920; then the mean of two seeds.
+    assert re.search(r"on MNIST .*\| 148\.15, 62\.50, 8\.70 \| \*\*Not reproduced", page)
+    assert re.search(r"`tied` .*\| – / 0\.0300 \|", page)

@@ -5,12 +5,12 @@ from keras_gae import data, zoo
 
 # The mean and the deviation of the code, and the error of decoding with it, for `fixed_pair`.
 PINNED = {
-    "lattner-grachten-r20": (0.6126, 0.4154, 1.0294),
-    "lattner-grachten-r1": (0.5362, 0.4442, 0.808),
-    "lattner-grachten-norb": (0.5202, 0.4114, 2.1595),
-    "lattner-grachten-r20-cir": (0.3642, 0.4528, 1.0799),
-    "lattner-grachten-r1-cir": (0.3327, 0.4495, 0.7559),
-    "lattner-grachten-norb-cir": (0.5381, 0.3961, 3.289),
+    "lattner-grachten-r20": (0.0215, 0.409, 0.9449),
+    "lattner-grachten-r1": (-0.0222, 0.4417, 0.6928),
+    "lattner-grachten-norb": (0.0041, 0.3354, 1.8267),
+    "lattner-grachten-r20-cir": (-0.0449, 0.4095, 0.8944),
+    "lattner-grachten-r1-cir": (0.0369, 0.4358, 0.696),
+    "lattner-grachten-norb-cir": (-0.0016, 0.3124, 1.8539),
     "droniou-sigaud-dots": (1.7934, 1.2344, 13.1721),
     "norb-azimuth": (-0.1343, 0.4816, 12.2121),
 }

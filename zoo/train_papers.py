@@ -15,9 +15,11 @@ import numpy as np
 
 from keras_gae import calibrate, data, zoo
 from keras_gae.experiments import RECIPES, objects
+from keras_gae.experiments.lattner_grachten import METRICS, PUBLISHED
 from keras_gae.experiments.markdown import table
 from keras_gae.experiments.running import run, task_of
 from keras_gae.experiments.task import Sources
+from keras_gae.models import papers
 
 RUNS = {
     **{f"lattner-grachten-{d}": f"{d}-paper-plain-0" for d in ("r20", "r1", "norb")},
@@ -42,31 +44,39 @@ NORB = (
 def lattner_grachten(name: str, sources: Sources) -> dict[str, str]:
     recipe = RECIPES[RUNS[name]]
     scores = task_of(recipe, sources).measure(zoo.load(name))
-    with_cir = "with" if name.endswith("cir") else "without"
+    cir, toys = name.endswith("cir"), recipe.data == "norb"
+    with_cir = "with" if cir else "without"
+    published = {angles: PUBLISHED[recipe.data, angles][cir][-1] for angles in scores}
     return {
         name: f"Lattner & Grachten's model, {with_cir} CIR, on {SUBJECTS[recipe.data]}.",
-        "Recipe": "`GatedAutoencoder.lattner_grachten`: the paper's model and training.",
-        "Data": NORB if recipe.data == "norb" else MNIST,
+        "Recipe": "`GatedAutoencoder.lattner_grachten`: the paper's model and training, by SGD and "
+        "without labels.",
+        "Data": NORB if toys else MNIST,
         "Figures": table(
-            ["Test pairs", "MSRE", "MSCRE", "DBI", "Rotation error (°)", "Flips"],
-            [[angles, *score.values()] for angles, score in scores.items()],
-        ),
-        "Limits": "It is here to study the paper. Its training is far shorter than the paper's, "
-        "and it falls short of the published figures. It gives codes and analogies of images like "
-        "its own, not degrees.",
+            ["Test pairs", "MSRE", "MSCRE", "DBI", "Rotation error (°)", "Flips", "Published (°)"],
+            [
+                [angles, *(score[m] for m in (*METRICS, "flips")), published[angles]]
+                for angles, score in scores.items()
+            ],
+        )
+        + f"\n\nThe rotation error reads the codes with {'2,160' if toys else '50,000'} labels.",
+        "Limits": "It is here to study the paper, whose training is far longer. It gives codes and "
+        "analogies of images like its own, not degrees."
+        + toys
+        * " It falls well short of the published error: see [why](../../docs/results.md).",
     }
 
 
 def droniou_sigaud(name: str, sources: Sources) -> dict[str, str]:
     task, model = task_of(RECIPES[RUNS[name]], sources), zoo.load(name)
-    assert task.track
+    measured = task.measure(model)
     return {
         name: "Droniou & Sigaud's tied gated autoencoder, on 13×13 random dots that turn or shift.",
         "Recipe": "`TiedGatedAutoencoder.droniou_sigaud`: the paper's model and training.",
         "Data": "100,000 generated pairs, turned by up to 50° or shifted by up to 3 pixels.",
         "Figures": table(
             ["Test error, masked inputs", "Clean inputs", "Share of filters in complex pairs"],
-            [[*task.track(model).values(), task.measure(model)["paired"]]],
+            [[measured[key] for key in ("masked", "clean", "paired")]],
         ),
         "Limits": "It does not normalise: give it floats of zero mean and unit variance. As in "
         "the paper, it trained with 30% of the pixels set to zero and the rest not rescaled, so "
@@ -122,6 +132,8 @@ def publish(name: str, runs: Path, sources: Sources, keep: bool) -> None:
     sizes = f" {model.factors} factors, a code of {model.mappings}, {recipe.epochs} epochs."
     if name == "norb-azimuth":
         model = calibrate(model, *labelled_toys(sources))
+    elif name.startswith("lattner"):  # More training must not begin again at the highest rate.
+        model.compile(papers.lattner_grachten_optimizer())
     zoo.save(model, zoo.ROOT / name)
 
     describe = {"lattner": lattner_grachten, "droniou": droniou_sigaud, "norb": norb_azimuth}

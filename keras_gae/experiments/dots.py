@@ -9,11 +9,13 @@ from scipy import ndimage
 from keras_gae import data, plots
 from keras_gae.experiments.recipes import Recipe
 from keras_gae.experiments.task import Sources, Task
+from keras_gae.models import papers
 
 SHAPE = (13, 13)
 ANGLES = np.arange(-50, 51)
 SHIFTS = list(product(range(-3, 4), repeat=2))
 IMAGES_PER_ANGLE = 500
+KEPT = 0.7
 
 
 def dots(recipe: Recipe, sources: Sources) -> Task:
@@ -28,15 +30,15 @@ def dots(recipe: Recipe, sources: Sources) -> Task:
         return np.vstack([np.stack(pairs(g, count // len(groups), rng), axis=1) for g in groups])
 
     train, test = map(two_frame_clips, (1000, 200) if sources.quick else (100_000, 10_000))
+    x, y = test.swapaxes(0, 1)
+    # Masks are not rescaled, so clean inputs are stronger than any that a model trained on.
+    gains = {"masked": _masks(len(x), rng), "clean": 1.0, "scaled": KEPT}
     return Task(
         SHAPE,
         data.sequence_pairs(train, batch_size=recipe.batch_size, seed=recipe.seed),
-        lambda model: measure(model, rng),
+        lambda model: measure(model, rng) | {n: _error(model, x, y, g) for n, g in gains.items()},
         plots.filters,
-        track=lambda model: {
-            "masked": _error(model, test[:, 0], test[:, 1]),
-            "clean": _error(model, test[:, 0], test[:, 1], masked=False),
-        },
+        track=lambda model: {"masked": _error(model, x, y, gains["masked"])},
     )
 
 
@@ -65,9 +67,15 @@ def pairs(
     return x, y
 
 
-def _error(model: Any, x: np.ndarray, y: np.ndarray, masked: bool = True) -> float:
-    """The paper's error. Masks are not rescaled, so only masked inputs have the trained scale."""
-    return float(model.compute_loss((x, y), training=masked))
+def _masks(count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.random((2, count, *SHAPE)) < KEPT
+
+
+def _error(model: Any, x: np.ndarray, y: np.ndarray, gains: Any) -> float:
+    """The paper's error of y, from inputs that are multiplied by `gains`."""
+    a, b = np.stack([x, y]) * gains
+    squares = np.square(model.transform(a, model.encode(a, b)) - y)
+    return float(np.sum(squares * papers.gaussian(SHAPE)) / len(y))
 
 
 def _mean_by_angle(measure: Any, rng: np.random.Generator) -> np.ndarray:
@@ -99,7 +107,7 @@ def _interpolation(model: Any, rng: np.random.Generator) -> dict[str, Any]:
     """The mean code of each angle, and the error at the trained angles and halfway between."""
 
     def error(angles: np.ndarray) -> float:
-        return _error(model, *pairs(rotations(angles), 10_000, rng))
+        return _error(model, *pairs(rotations(angles), 10_000, rng), _masks(10_000, rng))
 
     codes = _mean_by_angle(model.encode, rng)
     return {"codes": codes, "seen": error(ANGLES[::10]), "between": error(ANGLES[5::10])}

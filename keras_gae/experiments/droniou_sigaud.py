@@ -18,11 +18,12 @@ IN_ORDER = "; tied / CGA / CGA-softplus"
 
 def sections(results: Results, folder: Path) -> dict[str, str]:
     parts = {}
-    for number, write in enumerate([_spectra, _interpolation, _sizes], 1):
+    for write in (_spectra, _interpolation, _sizes, _memisevic):
+        part = write.__name__.lstrip("_")
         try:
-            parts[f"experiment_{number}"] = "\n\n".join(write(results, folder))
+            parts[part] = "\n\n".join(write(results, folder))
         except _Missing as missing:
-            parts[f"experiment_{number}"] = f"{NOT_RUN} It needs `{missing}`."
+            parts[part] = f"{NOT_RUN} It needs `{missing}`."
     return parts
 
 
@@ -125,19 +126,18 @@ def _in_use(codes: np.ndarray) -> np.ndarray:
 
 
 def _sizes(results: Results, folder: Path) -> Iterator[str]:
-    def curves(model: str, kind: str = "masked") -> dict[int, list[float]]:
-        runs = {f: _run(results, "mixed", model, f, 100) for f in FACTOR_COUNTS}
-        return {factors: run["curves"][kind] for factors, run in runs.items()}
+    def curves(model: str) -> dict[int, list[float]]:
+        return {f: _run(results, "mixed", model, f, 100)["curves"]["masked"] for f in FACTOR_COUNTS}
 
     def errors(model: str, kind: str = "masked") -> dict[int, float]:
-        return {f: curve[-1] for f, curve in curves(model, kind).items()}
+        return {f: _run(results, "mixed", model, f, 100)["measured"][kind] for f in FACTOR_COUNTS}
 
     def epochs_to(error: float, model: str) -> int | None:
         return next((i for i, e in enumerate(curves(model)[700], 1) if e <= 1.1 * error), None)
 
     def effect_of_mappings(model: str) -> float:
         gains = [
-            _run(results, "mixed", model, f, 40)["curves"]["masked"][-1] / errors(model)[f]
+            _run(results, "mixed", model, f, 40)["measured"]["masked"] / errors(model)[f]
             for f in (100, 400)
         ]
         return abs(gains[1] - gains[0])
@@ -224,3 +224,46 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
     yield picture(folder, "figures-7-and-8", "Learning curves, and error against size", figure)
     yield "The tied model's first 48 complex filters of 350, real part above imaginary (Figure 9):"
     yield picture(folder, "dots-mixed-tied-700-100", "Filters")
+
+
+def _memisevic(results: Results, folder: Path) -> Iterator[str]:
+    """The claims of experiment 3 that fail above, on models that start as Memisevic's do."""
+    sizes = [("tied", 100), ("cga", 100), ("tied", 700), ("cga", 800)]
+    runs = [_run(results, "memisevic", *size, 100) for size in sizes]
+
+    def errors(kind: str) -> list[float]:
+        return [run["measured"][kind] for run in runs]
+
+    few_tied, few_cga, many_tied, many_cga = errors("masked")
+    worse = [many_tied / few_tied, many_cga / few_cga]
+    clean = [e[2] / e[3] for e in map(errors, ("clean", "scaled"))]
+    curves = [np.array(run["curves"]["masked"]) for run in runs]
+    yield claims(
+        [
+            (
+                "CGA is better with few factors",
+                "Tied error over CGA's, at 100",
+                few_tied / few_cga,
+                [few_tied > few_cga],
+            ),
+            (
+                "CGA degrades severely with many factors, and tied does not",
+                "Error with many factors over that with 100; tied / CGA; severe is above 1.1",
+                worse,
+                [worse[0] <= 1.1 < worse[1]],
+            ),
+            (
+                "Tied is better with many, if test inputs are clean",
+                "Tied error over CGA's, on clean inputs as they are / scaled by the 0.7 that "
+                "masking leaves",
+                clean,
+                [ratio < 1 for ratio in clean],
+            ),
+        ]
+    )
+    figure = Figure(figsize=(6, 3.4), layout="constrained")
+    axes = figure.add_subplot(xlabel="epochs", ylabel="test error", xticks=range(0, 21, 5))
+    for (model, factors), curve in zip(sizes, curves, strict=True):
+        axes.plot(np.arange(len(curve)) + 1, curve, label=f"{MODELS[model]}, {factors} factors")
+    axes.legend()
+    yield picture(folder, "memisevic", "Learning curves from Memisevic's start", figure)

@@ -17,7 +17,7 @@ IGNORED = {
     "partner_push",
     "partner_match",
 }
-NEUTRAL = {"trainable": True, "dtype": "float32"}
+NEUTRAL = {"trainable": True, "dtype": "float32", "norm_pace": 1.0}
 
 
 def fingerprint(model: Any) -> str:

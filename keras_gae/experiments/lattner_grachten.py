@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from keras_gae.experiments.markdown import Results, claims, picture, table
+from keras_gae.experiments.markdown import Results, cell, claims, picture, table
 
 METRICS = {"msre": "MSRE", "mscre": "MSCRE", "dbi": "DBI", "error": "rotation error"}
 # (trained on, tested on): those four metrics for their GAE, then for their GAE + CIR.
@@ -20,9 +20,8 @@ PUBLISHED = {
     ("r1", "r1"): ((0.0173, 0.0194, 0.970, 1.206), (0.0154, 0.0171, 0.930, 0.954)),
     ("norb", "norb"): ((0.0067, 0.0241, 2.351, 0.650), (0.0038, 0.0061, 0.174, 0.323)),
 }
-PUBLISHED["norb-extra", "norb"] = PUBLISHED["norb", "norb"]
+ROWS = [*PUBLISHED, ("norb-moved", "norb"), ("norb-extra", "norb")]
 MODELS = ("published", "paper", "pooled", "tied")
-ONE_FLIP = 0.018  # Degrees that one 180° mistake adds to the mean of 10,000 pairs.
 
 Row = tuple[str, str]
 
@@ -41,16 +40,7 @@ def sections(results: Results, folder: Path) -> dict[str, str]:
         ),
         "errors": picture(folder, "table-1", "Rotation error for each row", _plot(results)),
         "cir_claims": claims(_claims(results)),
-        "goals": table(
-            [
-                "Trained → tested",
-                "`tied` error (°)",
-                "`tied` DBI with CIR over without",
-                "`pooled` error (°)",
-                "`pooled` MSCRE with CIR over without",
-            ],
-            _goals(results),
-        ),
+        "spread": table(["Trained → tested", "Without CIR (°)", "With CIR (°)"], _spread(results)),
         "figure_2": figure("r20", "r20"),
         "figure_3": figure("norb", "norb-extra"),
     }
@@ -59,8 +49,13 @@ def sections(results: Results, folder: Path) -> dict[str, str]:
 def scores(results: Results, row: Row, model: str, metric: str) -> list[float | None]:
     """A metric without CIR and with it, as the mean over the seeds that were run."""
     if model == "published":
-        return [dict(zip(METRICS, side, strict=True)).get(metric) for side in PUBLISHED[row]]
-    sides = [
+        sides = PUBLISHED.get(row, ((), ()))
+        return [dict(zip(METRICS, side, strict=False)).get(metric) for side in sides]
+    return [float(np.mean(s)) if s else None for s in _seeds(results, row, model, metric)]
+
+
+def _seeds(results: Results, row: Row, model: str, metric: str) -> list[list[float]]:
+    return [
         [
             result["measured"][row[1]][metric]
             for name, result in results.items()
@@ -68,7 +63,6 @@ def scores(results: Results, row: Row, model: str, metric: str) -> list[float | 
         ]
         for side in ("plain", "cir")
     ]
-    return [float(np.mean(seeds)) if seeds else None for seeds in sides]
 
 
 def _name(row: Row) -> str:
@@ -76,9 +70,9 @@ def _name(row: Row) -> str:
 
 
 def _table_rows(results: Results) -> Iterator[list[Any]]:
-    for row in PUBLISHED:
+    for row in ROWS:
         label = _name(row)
-        for model in MODELS[row[0] == "norb-extra" :]:
+        for model in MODELS:
             cells: list[list] = [
                 scores(results, row, model, metric) for metric in (*METRICS, "flips")
             ]
@@ -94,6 +88,17 @@ def _ratio(results: Results, row: Row, model: str, metric: str) -> float | None:
 
 
 def _claims(results: Results) -> Iterator[tuple[str, str, str, list[bool]]]:
+    for data, rows in [("MNIST", ROWS[:6]), ("NORB", ROWS[6:7])]:
+        ours, theirs = (
+            [scores(results, row, model, "error")[1] for row in rows] for model in MODELS[1::-1]
+        )
+        if shares := [a / b for a, b in zip(ours, theirs, strict=True) if a is not None and b]:
+            yield (
+                f"The rotation error with CIR on {data}",
+                "Ours over the published, in each row; should be 1 at most",
+                ", ".join(f"{share:.2f}" for share in shares),
+                [share <= 1 for share in shares],
+            )
     for metric, title in METRICS.items():
         ratios = [
             (ratio, _ratio(results, row, "published", metric) or 0)
@@ -101,54 +106,41 @@ def _claims(results: Results) -> Iterator[tuple[str, str, str, list[bool]]]:
             if (ratio := _ratio(results, row, "paper", metric)) is not None
         ]
         if ratios:
-            ours, theirs = np.transpose(ratios)
+            found, printed = np.transpose(ratios)
             yield (
                 f"CIR lowers the {title}",
                 "With CIR over without, least to greatest; rows where it is lower",
                 "; ".join(
                     f"{who}{r.min():.2f} to {r.max():.2f}, {sum(r < 1)} of {len(r)}"
-                    for who, r in [("", ours), ("published: ", theirs)]
+                    for who, r in [("", found), ("published: ", printed)]
                 ),
-                list(ours[theirs < 1] < 1),
+                list(found[printed < 1] < 1),
             )
     for data, number in [("r20", 2), ("norb", 3)]:
         if (ratio := _ratio(results, (data, data), "paper", "mscre")) is not None:
             claim = f"CIR gives better analogies (Figure {number})"
-            yield claim, f"MSCRE on {data}, with CIR over without", f"{ratio:.2f}", [ratio < 1]
+            measure = f"MSCRE on {data}, with CIR over without; should be below 0.95, to be seen"
+            yield claim, measure, f"{ratio:.2f}", [ratio < 0.95]
 
 
-def _goals(results: Results) -> Iterator[list[str | None]]:
-    def against(value: float | None, goal: float) -> str | None:
-        if value is None:
-            return None
-        return f"{value:.3f} ≤ {goal:.3g}" if value <= goal else f"**{value:.3f} > {goal:.3g}**"
-
-    for row, (_, (*_, published)) in PUBLISHED.items():
-        norb = row[1] == "norb"
-        cells = [
-            against(
-                scores(results, row, "tied", "error")[1],
-                0.16 if norb else max(published / 10, ONE_FLIP),
-            ),
-            against(_ratio(results, row, "tied", "dbi"), 0.07 if norb else 0.3),
-            against(scores(results, row, "pooled", "error")[1], published),
-            against(_ratio(results, row, "pooled", "mscre"), 1),
-        ]
-        if any(cells):
-            yield [_name(row), *cells]
+def _spread(results: Results) -> Iterator[list[Any]]:
+    for row in PUBLISHED:
+        sides = _seeds(results, row, "paper", "error")
+        if max(map(len, sides)) > 1:
+            yield [_name(row), *(", ".join(map(cell, seeds)) for seeds in sides)]
 
 
 def _plot(results: Results) -> Figure:
     figure = Figure(figsize=(10, 4), layout="constrained")
     axes = figure.add_subplot()
     for i, (model, colour) in enumerate(zip(MODELS, ["black", "C0", "C1", "C2"], strict=True)):
-        errors = np.array([scores(results, row, model, "error") for row in PUBLISHED], float)
+        errors = np.array([scores(results, row, model, "error") for row in ROWS], float)
         places = np.arange(len(errors)) + (i - 1.5) / 6
         axes.vlines(places, errors[:, 0], errors[:, 1], colour, linewidth=0.8)
         axes.scatter(places, errors[:, 0], facecolors="white", edgecolors=colour, zorder=2)
         axes.scatter(places, errors[:, 1], color=colour, label=model, zorder=3, clip_on=False)
     axes.set_yscale("symlog", linthresh=0.01, linscale=0.3)
     axes.set(ylabel="rotation error (°)", ylim=(0, None), title="Hollow: without CIR. Filled: with")
-    axes.set_xticks(range(len(PUBLISHED)), list(map(_name, PUBLISHED)), fontsize=8)
+    axes.set_xticks(range(len(ROWS)), ["\n→ ".join(row) for row in ROWS], fontsize=8)
     figure.legend(loc="outside right upper")
     return figure

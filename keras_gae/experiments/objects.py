@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from keras_gae import data, plots
 from keras_gae.evaluation import evaluate
@@ -24,10 +25,13 @@ def digits(recipe: Recipe, sources: Sources) -> Task:
     def labelled(images: np.ndarray, angles: str, seed: int) -> tuple[np.ndarray, ...]:
         return data.labelled_pairs(images, Rotation(values=ANGLES[angles]), seed)
 
-    def measure(model: Any) -> dict[str, Any]:
-        return {a: evaluate(model, labelled(held_out, a, 1), labelled(train, a, 0)) for a in ANGLES}
+    trained_on, _, alone = recipe.data.partition("-")
 
-    turns = Rotation(values=ANGLES[recipe.data])
+    def measure(model: Any) -> dict[str, Any]:
+        tested = [trained_on] if alone else ANGLES
+        return {a: _scores(model, labelled(held_out, a, 1), labelled(train, a, 0)) for a in tested}
+
+    turns = Rotation(values=ANGLES[trained_on])
     return Task(
         train.shape[1:],
         data.transformed_pairs(train, turns, recipe.batch_size, recipe.seed),
@@ -38,15 +42,40 @@ def digits(recipe: Recipe, sources: Sources) -> Task:
 
 def toys(recipe: Recipe, sources: Sources) -> Task:
     known, held_out = toy_split(sources)
-    train, test = known[:, :, 0, 0], toy_pairs(held_out)
+    train, test = _turntables(known[:, :, 0, 0]), toy_pairs(held_out)
     if recipe.data == "norb-extra":  # Every elevation and lighting, and the mirror images.
-        train = np.stack([known, known[..., ::-1]])
+        train = _turntables(np.stack([known, known[..., ::-1]]))
+    elif recipe.data == "norb-moved":
+        train = _moved(train)
+    if recipe.data == "norb-told":
+        x, y, steps = toy_pairs(known)
+        batches = data.grouped_pairs(x, y, steps, recipe.batch_size, recipe.seed)
+    else:
+        batches = data.sequence_pairs(train, NORB_STEPS, True, recipe.batch_size, recipe.seed)
     return Task(
         train.shape[-2:],
-        data.sequence_pairs(_turntables(train), NORB_STEPS, True, recipe.batch_size, recipe.seed),
-        lambda model: {"norb": evaluate(model, test, toy_pairs(known))},
+        batches,
+        lambda model: {"norb": _scores(model, test, toy_pairs(known))},
         lambda model: _analogies(model, *test),
     )
+
+
+def _moved(turntables: np.ndarray) -> np.ndarray:
+    """Each turntable and its mirror image, in nine places: up to 2 pixels down and 1 across."""
+    both = np.concatenate([turntables, turntables[..., ::-1]])
+    padded = np.pad(both, [(0, 0), (0, 0), (2, 2), (1, 1)], "edge")
+    windows = sliding_window_view(padded, both.shape[-2:], axis=(2, 3))[:, :, ::2]
+    return _turntables(np.moveaxis(windows, 1, 3))
+
+
+def _scores(model: Any, pairs: tuple[np.ndarray, ...], known: tuple[np.ndarray, ...]) -> dict:
+    """The paper's metrics, and how far CIR's premise holds: that near codes share their value."""
+    from sklearn.neighbors import NearestNeighbors
+
+    x, y, values = (part[:3000] for part in known)
+    _, nearest = NearestNeighbors(n_neighbors=10).fit(model.encode(x, y)).kneighbors()
+    share = float(np.mean(values[nearest] == values[:, None]))
+    return evaluate(model, pairs, known) | {"true_neighbours": share}
 
 
 def toy_split(sources: Sources) -> tuple[np.ndarray, np.ndarray]:

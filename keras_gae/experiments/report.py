@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 from importlib import resources
 from pathlib import Path
 from string import Template
 
 from keras_gae._internal.atomic import replacing
-from keras_gae.experiments import droniou_sigaud, lattner_grachten
+from keras_gae.experiments import controls, droniou_sigaud, lattner_grachten
 from keras_gae.experiments.markdown import Results, table
 from keras_gae.experiments.recipes import RECIPES
 
@@ -25,6 +26,7 @@ def write_report(folder: str | Path, page: str | Path) -> None:
     template = Template(resources.files(__package__).joinpath("report.md").read_text("utf-8"))
     text = template.substitute(
         lattner_grachten.sections(results, folder) | droniou_sigaud.sections(results, folder),
+        **controls.sections(results),
         runs=_runs(results),
         warning=QUICK_WARNING * any(r["settings"]["quick"] for r in results.values()),
     )
@@ -37,6 +39,7 @@ def _runs(results: Results) -> str:
     groups: dict[str, list[dict]] = {}
     for name, result in results.items():
         group = name.rsplit("-", 3 if name.startswith("dots") else 2)[0]
+        group = re.sub(r"^(step|pool)-.*", r"\1", group)
         groups.setdefault(group, []).append(result)
 
     def distinct(values: list) -> str:

@@ -82,11 +82,21 @@ class GatedAutoencoder(Autoencoder):
 
     @classmethod
     def lattner_grachten(
-        cls, image_shape: Sequence[int], factors: int = 1024, mappings: int = 64, **options: Any
+        cls,
+        image_shape: Sequence[int],
+        factors: int = 512,
+        mappings: int = 128,
+        steps: int | None = None,
+        **options: Any,
     ) -> Self:
-        """The paper's GAE + CIR and its training, as published. `cir=None` gives its plain GAE."""
-        model = cls(image_shape, factors, mappings, **(papers.lattner_grachten() | options))
-        model.compile(papers.lattner_grachten_optimizer())
+        """The paper's GAE + CIR and its training, by SGD. `cir=None` gives its plain GAE.
+
+        State the `steps`, the batches of all training, to reach the paper's results: the rate then
+        starts high and decays over them. Without them it stays low and level.
+        """
+        published = papers.lattner_grachten(as_shape(image_shape, "image_shape"))
+        model = cls(image_shape, factors, mappings, **(published | options))
+        model.compile(papers.lattner_grachten_optimizer(steps))
         return model
 
     @classmethod
