@@ -151,7 +151,8 @@ def test_align_undoes_the_movement_and_leaves_a_cut_as_it_is(aligner):
     np.testing.assert_array_equal(result["frames"][[3, 9]], frames[[3, 9]])
     for i in set(range(17)) - {9}:
         assert distance(result["matrix"][i], truths[i]) < 0.1
-        assert np.abs(result["frames"][i] / 257 - X)[30:-30, 40:-40].mean() < 1.2
+        wanted = skimage.transform.warp(frames[i] / 257, truths[i], order=3)
+        assert np.abs(result["frames"][i] / 257 - wanted)[30:-30, 40:-40].mean() < 0.3
 
 
 def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
