@@ -17,7 +17,7 @@ from scipy import ndimage
 from keras_gae import data, zoo
 from keras_gae.cli import align, estimate
 from keras_gae.data.files import containers, stored_tiff
-from keras_gae.motion import tracking
+from keras_gae.motion import warping
 from keras_gae.motion.files import align_files
 from keras_gae_launcher.__main__ import run
 
@@ -46,13 +46,13 @@ def roll(frame, size, pixels):
 
 @pytest.fixture(autouse=True)
 def _rolling(monkeypatch):
-    def warper(aligner, size):
-        if isinstance(aligner, Roller):
-            return lambda frame, matrix: roll(frame, size, int(matrix[0, 2]))
-        return real(aligner, size)
+    def aligned(frame, result, size):
+        if result["error"] != 0.25:  # It is not the stand-in's.
+            return real(frame, result, size)
+        return roll(frame, size, int(result["matrix"][0, 2]) * (result["confidence"] >= 0.5))
 
-    real = tracking.Warper
-    monkeypatch.setattr(tracking, "Warper", warper)
+    real = warping.aligned
+    monkeypatch.setattr(warping, "aligned", aligned)
 
 
 def rolled(frames, axis=1):

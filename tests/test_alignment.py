@@ -7,6 +7,7 @@ import skimage
 from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
+from PIL import Image
 from scipy import ndimage
 
 from keras_gae import motion, zoo
@@ -155,6 +156,15 @@ def test_align_undoes_the_movement_and_leaves_a_cut_as_it_is(aligner):
         assert np.abs(result["frames"][i] / 257 - wanted)[30:-30, 40:-40].mean() < 0.3
 
 
+def test_a_fast_pan_is_followed_past_a_blurred_frame(aligner):
+    frames = np.array([skimage.data.gravel()[100:250, 19 * i : 19 * i + 200] for i in range(17)])
+    frames[1] = ndimage.gaussian_filter(frames[1], 16)
+    result = aligner.align(frames)
+    assert np.delete(result["confidence"], 1).min() >= 0.5
+    shifts = np.delete(result["matrix"][:, 0, 2] + 19 * np.arange(17), 1)
+    np.testing.assert_allclose(shifts, 0, atol=0.3)
+
+
 def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
     """Each measurement is 0.1 pixels off, so the error counts the links of its chain."""
 
@@ -190,12 +200,24 @@ def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
         (lambda a: a.estimate(X, X, mask=np.zeros(SHAPE, bool)), "False everywhere"),
         (lambda a: a.estimate(X, X * np.nan), "NaN"),
         (lambda a: a.align([X, X], reference=2), "one of the 2 frames"),
+        (lambda a: a.align([X, np.dstack(3 * [X])]), "same channels"),
+        (lambda a: a.estimate(X, [X, X[1:]]), "one shape"),
         (lambda a: a.align(X), "must hold images"),
     ],
 )
 def test_bad_input_names_its_cause(aligner, call, message):
     with pytest.raises(ValueError, match=message):
         call(aligner)
+
+
+def test_files_keep_their_depth_and_other_pictures_are_not_replaced(aligner, tmp_path):
+    deep = np.uint16(200 * X.clip(0, 255))
+    for folder in tmp_path / "left", tmp_path / "right":
+        folder.mkdir()
+        Image.fromarray(deep).save(folder / "0.png")
+    np.testing.assert_array_equal(aligner.align([tmp_path / "left/0.png"])["frames"], [deep])
+    with pytest.raises(FileExistsError, match="no earlier result"):
+        aligner.align(tmp_path / "left", output=tmp_path / "right")
 
 
 def test_it_saves_whole(aligner, tmp_path):

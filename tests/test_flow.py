@@ -70,6 +70,14 @@ def test_the_field_says_where_each_point_of_x_went(flow, truth):
     assert 0 < error.min() < np.median(error[INNER]) < 0.3
 
 
+def test_hot_pixels_and_stripes_make_no_movement_up(flow):
+    x, y = read(CAMERA, POINTS + 2) + 100, read(CAMERA) + 100
+    y[0, [5, 40, 80], [9, 70, 20]] = 65535
+    assert np.median(np.abs(flow(x, y)[0] - 2)) < 0.1
+    stripes = np.sin(POINTS.real / 3)[None]
+    assert np.abs(flow(stripes, stripes)[0].real).mean() < 0.3
+
+
 @pytest.mark.core
 def test_the_outputs_are_pinned(flow):
     x = read(CAMERA, POINTS * 1.02) + 9 * np.sin(POINTS.real * POINTS.imag)

@@ -124,7 +124,9 @@ def rounded_like(images: Tensor, original: Tensor) -> Tensor:
 def cast_like(images: np.ndarray, original: np.ndarray) -> np.ndarray:
     """Give images the shape and dtype of `original`."""
     if original.dtype.kind in "iu" and images.dtype.kind == "f":
-        images = images.clip(np.iinfo(original.dtype).min, np.iinfo(original.dtype).max)
+        limits = np.iinfo(original.dtype)
+        most = np.array(limits.max, images.dtype)  # It may be rounded up, out of the range.
+        images = images.clip(limits.min, np.nextafter(most, 0) if int(most) > limits.max else most)
         np.rint(images, out=images)
     elif original.dtype == bool:
         images = images > 0.5

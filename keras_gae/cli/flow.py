@@ -13,7 +13,7 @@ from keras_gae._internal.atomic import replacing
 from keras_gae._internal.progress import bar
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output, check_output_folder
-from keras_gae.data.files import destinations, flo, stored
+from keras_gae.data.files import destinations, flo, folders, stored
 from keras_gae.data.files.readers import Pair
 from keras_gae.plots.wheel import flow_colours, top_speed
 
@@ -25,8 +25,9 @@ def run(
     files = [
         output.with_suffix(end) for end in (".flo", ".png") if output.suffix in (".flo", ".png")
     ]
+    inside = [source / name for name in folders.image_names(source)] if source.is_dir() else []
     for path in files or [output]:
-        destinations.check_apart(path, inputs)
+        destinations.check_apart(path, inputs + inside)
         (check_output if files else check_output_folder)(path, force)
     if not files:
         if output.suffix.lower() in stored.FILE_SUFFIXES:

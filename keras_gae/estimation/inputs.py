@@ -58,6 +58,8 @@ def _as_array(held: Any, image_shape: Any, name: str) -> np.ndarray:
             raise ValueError(f"The images of `{name}` must have one size. Received: {sizes}")
         if len({np.shape(one) for one in held}) > 1:  # Some are grey, and some in colour.
             held = conform([images.as_array(one, name) for one in held], image_shape)
+    if isinstance(held, list | tuple) and len(shapes := {np.shape(one) for one in held}) > 1:
+        raise ValueError(f"The images of `{name}` must have one shape. Received: {shapes}")
     return images.as_pixels(held, name)
 
 

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -14,7 +15,7 @@ from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_batch, as_pairs
 from keras_gae.estimation.resampling import grey
-from keras_gae.motion import files, fitting, poses, refining, search, tracking
+from keras_gae.motion import files, fitting, poses, refining, search, tracking, warping
 from keras_gae.motion.base import ANY_FRAME, as_grey, check_size
 from keras_gae.motion.confidence import Confidence, Signs
 from keras_gae.motion.network import FlowNetwork
@@ -111,6 +112,9 @@ class Aligner(SavedSafely):
             confidence is under 0.5 is not warped.
         """
         if isinstance(frames, str | os.PathLike):
+            if output is not None:
+                files.check_paths(Path(frames), Path(output), mask)
+                files.check_replaceable(Path(output))
             return files.align_files(self, frames, output, reference, transform, mask)
         if output is not None:
             raise ValueError(
@@ -123,6 +127,8 @@ class Aligner(SavedSafely):
                 f"`reference` must be the place of one of the {len(frames)} frames. "
                 f"Received: {reference=}"
             )
+        if len(layouts := {frame.shape[2:] for frame in frames}) > 1:
+            raise ValueError(f"The frames must have the same channels. Received: {layouts}")
         place = reference % len(frames)
         before, after = (
             list(self.follow(part, frames[place], transform, mask))
@@ -141,10 +147,9 @@ class Aligner(SavedSafely):
             as_grey(reference),
             _as_masks(mask, reference.shape[:3])[0],
         )
-        warp = tracking.Warper(self, reference.shape[1:3])
         for frame, result in tracker.follow(map(_as_frame, frames)):
-            matrix = result["matrix"] if result["confidence"] >= 0.5 else poses.IDENTITY
-            yield {key: result[key] for key in RESULTS} | {"frames": warp(frame[0], matrix)}
+            moved = warping.aligned(frame[0], result, reference.shape[1:3])
+            yield {key: result[key] for key in RESULTS} | {"frames": moved}
 
     def _run(self, name: str, *arrays: np.ndarray) -> dict[str, np.ndarray]:
         return {key: np.asarray(z) for key, z in self._compiled(name)(*arrays).items()}
@@ -208,7 +213,7 @@ class Aligner(SavedSafely):
     def _finish(
         self, pair: Pair, guess: Guess, known: Sequence[Tensor], kind: Tensor, steps: int
     ) -> dict[str, Tensor]:
-        """Polish the poses, bring them to their kind, and judge them by the `known` signs and more."""
+        """Polish the poses, bring them to their kind, and judge them. Some signs are `known`."""
         last, frame, unit = refining.by_patches(pair, guess, steps), guess.window.matrix, guess.unit
         guess, back = guess._replace(pose=last.pose), poses.inverse(frame)
         local = ops.matmul(back, ops.matmul(last.pose, frame))
@@ -246,6 +251,10 @@ def _as_kind(transform: str) -> np.ndarray:
 
 def _as_frame(frame: Any) -> np.ndarray:
     """One checked frame, as a batch."""
+    if isinstance(frame, str | os.PathLike):  # With its own depth and channels.
+        from keras_gae.data.files import stored_pictures
+
+        frame = stored_pictures.read_one(Path(frame)).pixels
     frame = as_batch(frame, ANY_FRAME, "frames")[0]
     if len(frame) > 1:
         raise ValueError(f"Expected one frame at a time. Received: shape={frame.shape}")

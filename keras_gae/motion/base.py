@@ -42,7 +42,13 @@ def standard_frames(inputs: Sequence[Tensor]) -> Tensor:
     """All of x and then all of y, grey and of one contrast: `(2n, height, width)`."""
     x, y = inputs
     images.check_counts(x=x, y=y)
-    return images.standardize(ops.concatenate([grey(x), grey(y)]))[0]
+    z = ops.concatenate([grey(x), grey(y)])
+    z = z - z[:, :1, :1]  # A blank frame is then exactly zero.
+    for _ in range(2):  # A few hot pixels must not set the contrast.
+        z = z - ops.mean(z, axis=(1, 2), keepdims=True)
+        limit = 20 * ops.mean(ops.abs(z), axis=(1, 2), keepdims=True)
+        z = ops.minimum(ops.maximum(z, -limit), limit)
+    return images.standardize(z)[0]
 
 
 def smoothed(frames: Tensor, times: int = 1) -> Tensor:

@@ -18,12 +18,11 @@ from keras_gae._internal.atomic import naming_a_full_disk, replacing
 from keras_gae._internal.progress import bar
 from keras_gae.data.files import destinations, folders, stored
 from keras_gae.data.files.readers import read_image
-from keras_gae.motion import poses, tracking
-from keras_gae.motion.tracking import Result
+from keras_gae.motion import warping
+from keras_gae.motion.tracking import SURE, Result
 
 Follow = Callable[[Iterable[np.ndarray]], Iterator[Result]]
 
-SURE = 0.5  # The confidence from which a frame is warped.
 NUMBERS = ("confidence", "error", *(f"m{row}{column}" for row in "012" for column in "012"))
 COLUMNS = ("frame", "name", "aligned", *NUMBERS)
 
@@ -45,7 +44,6 @@ def align_files(
     place, fixed = reference_frame(kind, source, reference)
     options = {"reference": fixed.seen(), "transform": transform, "mask": read_mask(mask, fixed)}
     follow = functools.partial(aligner.follow, **options)
-    warp = tracking.Warper(aligner, fixed.pixels.shape[:2])
     names: list[str] = []
     results: dict[str, list] = {"matrix": [], "confidence": [], "error": []}
 
@@ -58,8 +56,7 @@ def align_files(
             before = zip(itertools.islice(frames, place), earlier, strict=True)
             for frame, result in itertools.chain(before, _forwards(follow, frames)):
                 if frame.is_layered or "frames" not in result:
-                    matrix = result["matrix"] if result["confidence"] >= SURE else poses.IDENTITY
-                    result["frames"] = warp(frame.pixels, matrix)
+                    result["frames"] = warping.aligned(frame.pixels, result, fixed.pixels.shape[:2])
                 names.append(frame.name)
                 for key, column in results.items():
                     column.append(result[key])
@@ -136,6 +133,15 @@ def check_paths(source: Path, output: Path, mask: Any) -> ModuleType:
             f"output. Received: {output}"
         )
     return kind
+
+
+def check_replaceable(output: Path) -> None:
+    """Refuse an output that holds something, unless its table shows it to be an earlier result."""
+    taken = any(output.iterdir()) if output.is_dir() else output.exists()
+    if taken and not _is_table(table_path(output)):
+        raise FileExistsError(
+            f"The output exists and is no earlier result of `align`. Received: {output}"
+        )
 
 
 def reference_frame(kind: ModuleType, source: Path, index: int) -> tuple[int, stored.Frame]:

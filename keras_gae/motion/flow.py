@@ -106,7 +106,7 @@ class MotionEstimator(PairModel):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> dict[str, np.ndarray]:
-        """`estimate` for `[x, y]` or batches of pairs. It chooses the size of a batch itself."""
+        """`estimate` for arrays `[x, y]` or batches of pairs, in batches of its own size."""
         fed, y, _ = self._prepare(x, None, None)
         batches = [(fed, y)] if y is not None or isinstance(fed, dict) else fed
         listeners = keras.callbacks.CallbackList(callbacks, model=self, verbose=0, steps=steps)

@@ -168,6 +168,10 @@ class FlowNetwork(keras.Layer):
         z = ops.pad(self.looks(frames), [(0, 0), (2, 2), (2, 2), (0, 0)])
         parts = [z[:, 2:-2, 2:-2], z[:, :-4, :-4], z[:, :-4, 4:], z[:, 4:, :-4], z[:, 4:, 4:]]
         x, y = ops.split(ops.concatenate(parts, axis=-1), 2)
+        # Of equal matches, as in a pattern, the nearest wins: this adds -|p - q|² / 10,000.
+        right, down = (0.01 * at + 0 * y[..., 0] for at in grid(y[..., 0]))
+        x = ops.concatenate([x, ops.stack([2 * right, 2 * down, 0 * down - 1], axis=-1)], axis=-1)
+        y = ops.concatenate([y, ops.stack([right, down, right**2 + down**2], axis=-1)], axis=-1)
         x = x[:, ::2, ::2]
         count, rows, columns, depth = ops.shape(x)
         a, b = (ops.reshape(z, (count, -1, depth)) for z in (x, y))

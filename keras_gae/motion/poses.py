@@ -64,6 +64,12 @@ def lattice(count: int) -> tuple[np.ndarray, np.ndarray]:
     return right, down
 
 
+def is_sound(change: Tensor) -> Tensor:
+    """Whether a change, in a window's coordinates, leaves it whole and partly in its place."""
+    limits = np.array([[0.6, 0.6, 1.5], [0.6, 0.6, 1.5], [0.6, 0.6, 0.6]], "float32")
+    return ops.max(ops.abs(change - IDENTITY) / limits, axis=(1, 2)) < 1
+
+
 class Window(NamedTuple):
     """For each pose, the box of x that y shows too. Fits use its coordinates, of about ±1."""
 
@@ -104,6 +110,6 @@ class Window(NamedTuple):
 
     def changed(self, poses: Tensor, change: Tensor) -> Tensor:
         """The poses after a change in these coordinates, unless that folds or tears the window."""
-        size = ops.max(ops.abs(change - IDENTITY), axis=(1, 2), keepdims=True)
-        warp = ops.matmul(ops.matmul(poses, self.matrix), ops.where(size < 0.6, change, IDENTITY))
+        change = ops.where(is_sound(change)[:, None, None], change, IDENTITY)
+        warp = ops.matmul(ops.matmul(poses, self.matrix), change)
         return ops.matmul(warp / warp[:, 2:, 2:], inverse(self.matrix))

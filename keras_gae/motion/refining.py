@@ -48,6 +48,7 @@ def by_flow(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]
     trust, at = patches.seen * patches.roundness * patches.match**2, patches.evidence.at
     change, agreeing = fitting.robust_fit(at, moves, trust, 0.6 * spacing[:, None])
 
+    agreeing = ops.where(poses.is_sound(change)[:, None], agreeing, 0.0)  # Else it is not made.
     backing, count = trust * agreeing, ops.sum(patches.seen, axis=1) + 0.05 * POINTS**2
     shares = (backing / (ops.sum(backing, axis=1, keepdims=True) + 1e-6))[..., None]
     at = at - ops.sum(shares * at, axis=1, keepdims=True)

@@ -30,11 +30,14 @@ SEVERAL = "it holds several frames, and a folder's pictures must have one each"
 def read(source: Path) -> Iterator[Frame]:
     names = folders.image_names(source)
     for name in names:
-        if is_tiff(path := source / name):
-            yield _tiff(path)._replace(name=name, total=len(names))
-        else:
-            pixels, save = _picture(path)
-            yield Frame(name, pixels, len(names), save)
+        yield read_one(source / name)._replace(name=name, total=len(names))
+
+
+def read_one(path: Path) -> Frame:
+    if is_tiff(path):
+        return _tiff(path)
+    pixels, save = _picture(path)
+    return Frame(path.name, pixels, 1, save)
 
 
 def write(source: Path, draft: Path, frames: Iterator[Frame]) -> None:
