@@ -16,7 +16,7 @@ import numpy as np
 
 from keras_gae import motion, zoo
 
-RATE, PAIRS = 4e-3, 1000  # An epoch has 250 steps.
+RATE, STEPS = 4e-3, 250  # Steps in an epoch.
 
 
 def train(folder: Path, epochs: int, filters: str = "learned") -> motion.MotionEstimator:
@@ -27,9 +27,22 @@ def train(folder: Path, epochs: int, filters: str = "learned") -> motion.MotionE
         noise = np.random.default_rng(0).normal(0, 0.1, bank.kernels[0].shape)
         bank.kernels[0].assign(noise - noise.mean(axis=0))
     bank.trainable = filters == "learned"
+    learn(model, motion.scene_pairs(4 * STEPS), epochs, RATE, folder / "small")
+    # Only larger scenes have the deep pyramids and the wide blank areas of real frames.
+    if epochs >= 5:
+        large = motion.scene_pairs(STEPS, size=192, batch_size=1, seed=1)
+        learn(model, large, epochs // 5, RATE / 4, folder / "large")
+    return model
+
+
+def learn(model: motion.MotionEstimator, scenes, epochs: int, peak: float, folder: Path) -> None:
+    """One stage of the training. It goes on from its backup, or is read if it is done."""
+    if (done := folder / "network.npz").exists():
+        model.network.set_weights(list(np.load(done).values()))
+        return
     model.compile(
         keras.optimizers.Muon(
-            RATE,
+            peak,
             weight_decay=0.03,
             global_clipnorm=2.0,
             exclude_layers=["filters", "phase"],
@@ -39,14 +52,14 @@ def train(folder: Path, epochs: int, filters: str = "learned") -> motion.MotionE
     )
 
     def rate(epoch: int) -> float:
-        return RATE * min(0.5 + epoch / 2, 1, (epochs - epoch - 0.5) / (0.8 * epochs))
+        return peak * min(0.5 + epoch / 2, 1, (epochs - epoch - 0.5) / (0.8 * epochs))
 
     callbacks = [
         keras.callbacks.BackupAndRestore(folder / "backup"),
         keras.callbacks.LearningRateScheduler(rate),
     ]
-    model.fit(motion.scene_pairs(PAIRS), epochs=epochs, callbacks=callbacks, verbose=2)
-    return model
+    model.fit(scenes, epochs=epochs, callbacks=callbacks, verbose=2)
+    np.savez(done, *model.network.get_weights())
 
 
 def publish(weights: Path, epochs: int) -> None:
@@ -55,7 +68,7 @@ def publish(weights: Path, epochs: int) -> None:
     model = motion.MotionEstimator(passes=(2, 5), companion=zoo.load("image-motion").autoencoder)
     model.network.set_weights(list(np.load(weights).values()))
     for counter in model.clock.step, model.clock.length:  # So `fit` gives it the gentler rate.
-        counter.assign(epochs * PAIRS // 4)
+        counter.assign(epochs * STEPS)
     model.clock.seed.assign(0)
     zoo.save(model, Path(__file__).parent / "image-motion")
 

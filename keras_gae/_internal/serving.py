@@ -108,17 +108,31 @@ def _write_onnx(
 ) -> list[str]:
     try:
         import onnx
-        import tf2onnx
+        import tensorflow as tf
+        from tf2onnx import convert, tf_loader, tfonnx
     except ImportError as error:
         raise ImportError("ONNX export needs one more package: pip install tf2onnx") from error
 
     endpoint = endpoint or next(iter(endpoints))
     if endpoint not in endpoints:
         raise ValueError(f"`endpoint` must be one of {list(endpoints)}. Received: {endpoint=}")
-    function = endpoints[endpoint]
-    graph, _ = tf2onnx.convert.from_function(
-        function, function.input_signature, opset=opset_version
+    function = endpoints[endpoint].get_concrete_function()
+    inputs, outputs = (
+        [z.name for z in tensors if z.dtype != tf.resource]
+        for tensors in (function.inputs, function.outputs)
     )
-    onnx.checker.check_model(graph)  # tf2onnx only logs an operation that it cannot convert.
+    # These are the steps of `convert.from_function` without its optimizers, which take many minutes
+    # over nested loops. ONNX Runtime has its own.
+    frozen = tf_loader.from_function(function, inputs, outputs)
+    with tf.Graph().as_default() as source:
+        tf.import_graph_def(frozen, name="")
+        graph = tfonnx.process_tf_graph(
+            source,
+            opset=opset_version,
+            input_names=inputs,
+            output_names=outputs,
+            tensors_to_rename=convert.tensor_names_from_structed(function, inputs, outputs),
+        ).make_model(endpoint)
+    onnx.checker.check_model(graph)
     onnx.save(graph, path)
     return [endpoint]
