@@ -38,11 +38,13 @@ INTERNAL = {
     "plan",
     "plan_fit",
     "read",
+    "register",
     "redraw",
     "relate",
     "respond",
     "scheduled",
     "symmetric_error",
+    "track",
 }
 
 

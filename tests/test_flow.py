@@ -82,7 +82,7 @@ def test_hot_pixels_and_stripes_make_no_movement_up(flow):
 def test_the_outputs_are_pinned(flow):
     x = read(CAMERA, POINTS * 1.02) + 9 * np.sin(POINTS.real * POINTS.imag)
     means = [np.abs(z).mean() for z in flow(x, read(CAMERA))]
-    np.testing.assert_allclose(means, [0.6784, 0.9818, 0.1995], rtol=5e-3)
+    np.testing.assert_allclose(means, [0.7084, 0.9858, 0.1703], rtol=5e-3)
 
 
 @pytest.mark.core

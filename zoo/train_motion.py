@@ -31,7 +31,10 @@ def train(folder: Path, epochs: int, filters: str = "learned") -> motion.MotionE
     # Only larger scenes have the deep pyramids and the wide blank areas of real frames.
     if epochs >= 5:
         large = motion.scene_pairs(STEPS, size=192, batch_size=1, seed=1)
+        before = model.network.get_weights()
         learn(model, large, epochs // 5, RATE / 4, folder / "large")
+        both = zip(before, model.network.get_weights(), strict=True)
+        model.network.set_weights([(a + b) / 2 for a, b in both])  # It validates better than each.
     return model
 
 
