@@ -135,10 +135,9 @@ def _chained(key: Key, found: Result, row: int) -> Result:
     """From the reference to a frame, by way of a key frame."""
     matrix = found["matrix"][row].astype("float64") @ key.result["matrix"]
     error = np.hypot(found["error"][row], key.result["error"])
-    confidence = min(found["confidence"][row], key.result["confidence"])
     return {
         "matrix": np.float32(matrix / matrix[2, 2]),
-        "confidence": confidence / (1 + key.result["error"] ** 6),
+        "confidence": found["confidence"][row] * key.result["confidence"],
         "error": error,
         "support": found["signs"][row, 0],
         "sign": found["sign"][row] * key.result["sign"],
