@@ -67,7 +67,9 @@ def test_a_group_is_mirrored_inverted_and_shifted_alike(shape):
     pair = images(1, shape).astype("float32")
     x, y = pair.repeat(400, axis=1)
     batch = {"x": x, "y": y, "group": np.arange(400, dtype="int32") // 2}
-    batch = inputs.unpack(keras.tree.map_structure(ops.convert_to_tensor, batch), (shape, shape))
+    batch = inputs.unpack(
+        keras.tree.map_structure(ops.convert_to_tensor, batch), inputs.Shapes(shape, shape)
+    )
     varied = np.stack(partners.varied(batch, 1.0, 1).views, axis=1)
     np.testing.assert_array_equal(varied[::2], varied[1::2])
     np.testing.assert_array_equal(partners.varied(batch, 0.0, 1).views, (x, y))

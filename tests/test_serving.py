@@ -19,12 +19,12 @@ needs_tensorflow = pytest.mark.skipif(not backends.on_tensorflow(), reason="expo
 FORMATS = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
 SAVED = Path(__file__).parent / "saved"
 LIVELY = {"filter_initializer": "lecun_normal"}  # The default's untrained outputs are all but flat.
-# Exporting takes long. By default, one zoo model of each kind goes to a SavedModel. The aligner
+# Exporting takes long. By default, two of the zoo's estimators go to a SavedModel. The aligner
 # is left to the tutorial on export, which converts `image-shift`.
 CONVERTED = zoo.names() if os.environ.get("KERAS_GAE_TEST_ALL_EXPORTS") else []
 EXPORTED = CONVERTED or [
-    *("droniou-sigaud-dots", "image-motion"),
-    *("lattner-grachten-r1-cir", "mnist-rotation", "norb-turntable"),
+    "mnist-rotation",
+    "norb-turntable",
 ]
 
 

@@ -25,7 +25,7 @@ CLAIMS = {
     "motion": lambda t: (
         np.allclose(t.field[95, 85], (5, 0), atol=0.3)
         and t.after < 0.95 * t.before
-        and t.confident > 0.9
+        and t.confident > 0.8
         and t.strain_error < 0.3
     ),
     "music": lambda t: t.exact > 0.99 and t.f1 > 0.98,

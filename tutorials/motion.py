@@ -33,7 +33,7 @@ figure.savefig("motion_field.png")
 figure
 
 # %% [markdown]
-# Speckle on a sample that is stretched and shifted is unlike the scenes that trained the model.
+# Speckle on a sample that is stretched, bent and shifted is unlike the scenes that trained the model.
 
 
 # %%
@@ -43,6 +43,7 @@ def stretched(count, size=64):
     speckle, strain = np.square(waves).sum(axis=0), rng.uniform(-5, 5, count)
     truth = np.zeros((count, size, size, 2)) + rng.uniform(-2, 2, (count, 1, 1, 2))
     truth[..., 0] += strain[:, None, None] / 100 * (np.arange(size) - size / 2)
+    truth[..., 1] += np.sin(np.arange(size) / 6 + rng.uniform(0, 7, (count, 1, 1)))
     places = np.indices((size, size)) + size // 2
     x = [
         ndimage.map_coordinates(picture, places + np.moveaxis(moves, -1, 0)[::-1])

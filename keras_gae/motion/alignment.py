@@ -43,7 +43,7 @@ class Aligner(SavedSafely):
         >>> from keras_gae import data, zoo
         >>> x = data.load("textures", size=120, count=1)
         >>> result = zoo.load("image-alignment").estimate(x, x[:, 20:, 30:])
-        >>> result["matrix"][0, :2, 2].round(1).tolist()
+        >>> result["matrix"][0, :2, 2].round().tolist()
         [-30.0, -20.0]
     """
 

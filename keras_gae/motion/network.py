@@ -168,14 +168,13 @@ class FlowNetwork(keras.Layer):
         z = ops.pad(self.looks(frames), [(0, 0), (2, 2), (2, 2), (0, 0)])
         parts = [z[:, 2:-2, 2:-2], z[:, :-4, :-4], z[:, :-4, 4:], z[:, 4:, :-4], z[:, 4:, 4:]]
         x, y = ops.split(ops.concatenate(parts, axis=-1), 2)
-        # Of equal matches, as in a pattern, the nearest wins: this adds -|p - q|² / 10,000.
-        right, down = (0.01 * at + 0 * y[..., 0] for at in grid(y[..., 0]))
-        x = ops.concatenate([x, ops.stack([2 * right, 2 * down, 0 * down - 1], axis=-1)], axis=-1)
-        y = ops.concatenate([y, ops.stack([right, down, right**2 + down**2], axis=-1)], axis=-1)
         x = x[:, ::2, ::2]
         count, rows, columns, depth = ops.shape(x)
         a, b = (ops.reshape(z, (count, -1, depth)) for z in (x, y))
-        best = backends.argmax(ops.matmul(a, ops.swapaxes(b, 1, 2)))
+        # Of equal matches, as in a pattern, the nearest wins.
+        (p, q), scores = (_places(x, 0.02), _places(y, 0.01)), ops.matmul(a, ops.swapaxes(b, 1, 2))
+        nearness = ops.matmul(2 * p, ops.transpose(q)) - ops.sum(q * q, axis=1)
+        best = backends.argmax(scores + nearness)
         best, width = ops.reshape(best, (count, rows, columns)), ops.shape(y)[2]
         found = (ops.cast(z, "float32") for z in (best % width, best // width))
         return ops.stack([2 * z - CELL * at for z, at in zip(found, grid(best), strict=True)])
@@ -257,6 +256,13 @@ class FlowNetwork(keras.Layer):
             near = ops.conv(code, kernel, 1, "same", "channels_last", dilation_rate=i + 1)
             code = code + ops.relu(near + self.spread_bias[i, 0])
         return code
+
+
+def _places(z: Tensor, step: float) -> Tensor:
+    """`(right, down)` of each position of `(n, rows, columns, channels)`, row after row."""
+    _, rows, columns, _ = ops.shape(z)
+    index = ops.arange(rows * columns, dtype="int32")
+    return step * ops.cast(ops.stack([index % columns, index // columns], axis=1), "float32")
 
 
 def _candidates(field: Tensor, match: Tensor) -> Tensor:
