@@ -33,7 +33,7 @@ figure.savefig("motion_field.png")
 figure
 
 # %% [markdown]
-# Speckle on a sample that is stretched, bent and shifted is unlike the scenes that trained the model.
+# Speckle on a sample that is stretched, bent and shifted is unlike the model's training scenes.
 
 
 # %%
