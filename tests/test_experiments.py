@@ -9,6 +9,9 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from reference import as_complex, as_real
+from scipy.optimize import approx_fprime
+from scipy.special import expit
 
 from keras_gae import CIR, GatedAutoencoder, TiedGatedAutoencoder
 from keras_gae.experiments import RECIPES, dots, objects, reproduce, write_report
@@ -16,7 +19,6 @@ from keras_gae.experiments.fingerprint import fingerprint
 from keras_gae.experiments.recipes import QUICK
 from keras_gae.experiments.running import fingerprint_of
 from keras_gae.experiments.task import Sources
-from keras_gae.optimizers import StaircaseSGD
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -124,10 +126,66 @@ def test_the_papers_rate_is_high_only_if_it_will_decay():
         GatedAutoencoder.lattner_grachten((4,), 2, 1, steps=0)
 
 
-def test_the_filters_mean_norm_takes_a_share_of_each_change():
-    bank = keras.Variable([[3.0, 0.0], [4.0, 1.0]], name="filters_u")
-    StaircaseSGD(1.0, norm_pace=0.25).apply([-keras.ops.convert_to_tensor(bank)], [bank])
-    np.testing.assert_allclose(bank.numpy(), 1.25 * np.array([[3, 0], [4, 1]]), rtol=1e-6)
+def dots_loss(weights, x, y, mask):
+    """Droniou & Sigaud's Eq. 6–9, or Memisevic's untied model, on pixels in rows."""
+    u, up, down, bias = (weights[n] for n in ("filters_u", "kernel_0", "reverse_0", "bias_0"))
+    if (v := weights.get("filters_v")) is None:
+        fx, fy = as_complex(x @ u), as_complex(y @ u)
+        gates = as_complex(np.logaddexp(0, as_real(fy * fx.conj()) @ up + bias) @ down)
+        return np.mean((as_real(gates * fx) @ u.T + weights["bias_u"] - y) ** 2 @ mask)
+    gates = expit((x @ u * (y @ v)) @ up + bias) @ down
+    forward = (gates * (x @ u)) @ v.T + weights["bias_v"] - y
+    backward = (gates * (y @ v)) @ u.T + weights["bias_u"] - x
+    return np.mean((forward**2 + backward**2) / 2 @ mask)
+
+
+@pytest.mark.parametrize("make", [TiedGatedAutoencoder.droniou_sigaud, GatedAutoencoder.classical])
+def test_training_on_dots_follows_numpy_step_by_step(make, float32):
+    start = keras.initializers.RandomNormal(stddev=0.3)
+    model = make((5,), 4, 2, masking=0.0, filter_initializer=start)
+    x, y = np.random.default_rng(0).normal(size=(2, 8, 5))
+    mask = np.exp(-((np.arange(-2, 3) / (5 / 3)) ** 2) / 2)
+    for bank in model.factor.kernels:
+        bank.assign(bank.constraint(bank))
+    first = {w.name: w.numpy().astype("float64") for w in model.trainable_weights}
+    assert np.all(abs(np.log(first["reverse_0"]) + 2.5) <= 0.5)
+
+    weights, velocity = dict(first), dict.fromkeys(first, 0.0)
+
+    def slope(name):
+        def loss(flat):
+            changed = {name: flat.reshape(first[name].shape)}
+            return dots_loss(weights | changed, x, y, mask / mask.mean())
+
+        return approx_fprime(weights[name].ravel(), loss).reshape(first[name].shape)
+
+    for _ in range(20):
+        model.train_on_batch(x, y)
+        for name, gradient in {name: slope(name) for name in weights}.items():
+            is_bank = name.startswith("filters")
+            velocity[name] = 0.9 * velocity[name] - (0.005 if is_bank else 0.0005) * gradient
+            old, new = weights[name], weights[name] + velocity[name]
+            if is_bank:
+                spread = 0.95 * old.std(axis=0).mean() + 0.05 * new.std(axis=0).mean()
+                new = (new - new.mean(axis=0)) * spread / new.std(axis=0)
+            weights[name] = new
+    for weight in model.trainable_weights:
+        moved, expected = (z - first[weight.name] for z in (weight.numpy(), weights[weight.name]))
+        assert np.linalg.norm(moved - expected) < 0.02 * np.linalg.norm(expected), weight.name
+
+
+def test_sixty_epochs_on_dots_have_the_summed_rate_of_the_papers_500():
+    paper = 0.005 / np.maximum(1, np.arange(500) // 10)
+
+    def rates(name):
+        optimizer = RECIPES[name].build(dots.SHAPE).optimizer
+        for epoch in range(RECIPES[name].epochs):
+            optimizer.iterations.assign(1000 * epoch + 500)
+            yield float(optimizer.rate)
+
+    assert list(rates("dots-full-cga-100-100")) == pytest.approx(paper)
+    short = list(rates("dots-mixed-cga-100-100"))
+    assert (max(short), sum(short)) == pytest.approx((paper.max(), paper.sum()), rel=0.01)
 
 
 @pytest.mark.skipif(not DOCS.is_dir(), reason="needs the repository's docs")
@@ -135,11 +193,14 @@ def test_the_docs_are_made_from_a_full_run_of_todays_recipes(tmp_path):
     shutil.copytree(DOCS / "results", tmp_path / "results")
     write_report(tmp_path / "results", tmp_path / "results.md")
     assert (tmp_path / "results.md").read_bytes() == (DOCS / "results.md").read_bytes()
+    fingerprints = {}  # Seeds share theirs, and building a model is slow.
     for name, recipe in RECIPES.items():
         result = json.loads((DOCS / "results" / f"{name}.json").read_text())
         planned = {key: value for key, value in vars(recipe).items() if key != "build"}
         assert result["settings"] == planned | {"quick": False, "split": "test"}
-        assert result["fingerprint"] == fingerprint_of(recipe), name
+        if (group := re.sub(r"(cir|plain)-\d$", r"\1", name)) not in fingerprints:
+            fingerprints[group] = fingerprint_of(recipe)
+        assert result["fingerprint"] == fingerprints[group], name
 
 
 def test_the_report_gives_the_means_and_verdicts_of_known_figures(tmp_path):

@@ -5,13 +5,13 @@ from keras_gae import data, zoo
 
 # The mean and the deviation of the code, and the error of decoding with it, for `fixed_pair`.
 PINNED = {
-    "lattner-grachten-r20": (0.0215, 0.409, 0.9449),
-    "lattner-grachten-r1": (-0.0222, 0.4417, 0.6928),
-    "lattner-grachten-norb": (0.0041, 0.3354, 1.8267),
-    "lattner-grachten-r20-cir": (-0.0449, 0.4095, 0.8944),
-    "lattner-grachten-r1-cir": (0.0369, 0.4358, 0.696),
-    "lattner-grachten-norb-cir": (-0.0016, 0.3124, 1.8539),
-    "droniou-sigaud-dots": (1.7934, 1.2344, 13.1721),
+    "lattner-grachten-r20": (0.0012, 0.3204, 0.8599),
+    "lattner-grachten-r1": (0.1063, 0.4302, 0.6768),
+    "lattner-grachten-norb": (-0.0034, 0.1694, 1.9011),
+    "lattner-grachten-r20-cir": (0.0251, 0.2894, 0.8846),
+    "lattner-grachten-r1-cir": (-0.0032, 0.4281, 0.7055),
+    "lattner-grachten-norb-cir": (-0.0013, 0.1622, 1.9089),
+    "droniou-sigaud-dots": (0.7412, 0.9499, 5.4428),
     "norb-azimuth": (-0.1343, 0.4816, 12.2121),
 }
 

@@ -63,7 +63,8 @@ def lattner_grachten(name: str, sources: Sources) -> dict[str, str]:
         "Limits": "It is here to study the paper, whose training is far longer. It gives codes and "
         "analogies of images like its own, not degrees."
         + toys
-        * " It falls well short of the published error: see [why](../../docs/results.md).",
+        * " The error varies with the seed, and CIR must stay weak on these toys: see "
+        "[the results](../../docs/results.md#when-cir-helps).",
     }
 
 
@@ -72,15 +73,18 @@ def droniou_sigaud(name: str, sources: Sources) -> dict[str, str]:
     measured = task.measure(model)
     return {
         name: "Droniou & Sigaud's tied gated autoencoder, on 13×13 random dots that turn or shift.",
-        "Recipe": "`TiedGatedAutoencoder.droniou_sigaud`: the paper's model and training.",
+        "Recipe": "`TiedGatedAutoencoder.droniou_sigaud`: the paper's model and training, by SGD, "
+        "with the summed learning rate of its 500 epochs.",
         "Data": "100,000 generated pairs, turned by up to 50° or shifted by up to 3 pixels.",
         "Figures": table(
-            ["Test error, masked inputs", "Clean inputs", "Share of filters in complex pairs"],
-            [[measured[key] for key in ("masked", "clean", "paired")]],
-        ),
+            ["Test error, masked inputs", "Clean", "Clean, times 0.7", "Filters in complex pairs"],
+            [[measured[key] for key in ("masked", "clean", "scaled", "paired")]],
+        )
+        + "\n\nA blank image has an error of 169.",
         "Limits": "It does not normalise: give it floats of zero mean and unit variance. As in "
         "the paper, it trained with 30% of the pixels set to zero and the rest not rescaled, so "
-        "its reconstructions of clean images are too strong. It never trained on `inverse=True`.",
+        "its reconstructions of clean images are far too strong: multiply those by 0.7 first. It "
+        "never trained on `inverse=True`.",
     }
 
 
@@ -129,19 +133,25 @@ def publish(name: str, runs: Path, sources: Sources, keep: bool) -> None:
     else:
         run(RUNS[name], recipe, sources, runs)
         model = keras.saving.load_model(runs / f"{RUNS[name]}.keras")
-    sizes = f" {model.factors} factors, a code of {model.mappings}, {recipe.epochs} epochs."
+    sizes = (
+        f" {model.factors} factors, a code of {model.mappings}, {recipe.epochs} epochs: the run "
+        f"`{RUNS[name]}` of `keras-gae reproduce`."
+    )
     if name == "norb-azimuth":
         model = calibrate(model, *labelled_toys(sources))
     elif name.startswith("lattner"):  # More training must not begin again at the highest rate.
         model.compile(papers.lattner_grachten_optimizer())
+    else:
+        model.compile(papers.droniou_sigaud_optimizer())
     zoo.save(model, zoo.ROOT / name)
 
     describe = {"lattner": lattner_grachten, "droniou": droniou_sigaud, "norb": norb_azimuth}
     parts = describe[name.partition("-")[0]](name, sources)
     parts["Recipe"] += sizes
     parts["Retrain"] = f"```sh\npython zoo/train_papers.py {name}\n```"
+    fill = textwrap.TextWrapper(100, break_on_hyphens=False).fill
     card = "\n".join(
-        f"## {title}\n\n{text if text.count(chr(10)) else textwrap.fill(text, 100)}\n"
+        f"## {title}\n\n{text if text.count(chr(10)) else fill(text)}\n"
         for title, text in parts.items()
     )
     (zoo.ROOT / name / zoo.CARD).write_text(card.removeprefix("#"), "utf-8")

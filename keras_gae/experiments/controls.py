@@ -18,7 +18,11 @@ STEPS = {
 }
 POOLS = {"step-paper": "2,000", "pool-10000": "10,000"}
 EARLY = {"r20-early": "`pooled` on r20, for 6 epochs"}
-TOYS = {"norb-paper": "`paper`", "norb-told-paper": "The same, told true neighbours"}
+TOYS = {
+    "norb-paper": "`paper`, whose λ rises to 0.05",
+    "norb-strong-paper": "λ rises to 1",
+    "norb-told-paper": "Told true neighbours",
+}
 TITLES = {
     "msre": "MSRE",
     "mscre": "MSCRE",

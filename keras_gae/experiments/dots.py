@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from keras_gae import data, plots
+from keras_gae import plots
 from keras_gae.experiments.recipes import Recipe
 from keras_gae.experiments.task import Sources, Task
 from keras_gae.models import papers
@@ -35,7 +35,7 @@ def dots(recipe: Recipe, sources: Sources) -> Task:
     gains = {"masked": _masks(len(x), rng), "clean": 1.0, "scaled": KEPT}
     return Task(
         SHAPE,
-        data.sequence_pairs(train, batch_size=recipe.batch_size, seed=recipe.seed),
+        list(train.swapaxes(0, 1)),
         lambda model: measure(model, rng) | {n: _error(model, x, y, g) for n, g in gains.items()},
         plots.filters,
         track=lambda model: {"masked": _error(model, x, y, gains["masked"])},

@@ -1,7 +1,7 @@
 """The three experiments of Droniou & Sigaud (2013), from the results of the runs."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from keras_gae.experiments.markdown import NOT_RUN, Results, claims, picture, ta
 from keras_gae.experiments.recipes import FACTOR_COUNTS
 
 MODELS = {"tied": "tied", "cga": "CGA", "softplus": "CGA-softplus"}
+INPUTS = {"masked": "Masked inputs", "clean": "Clean inputs", "scaled": "Clean, times 0.7"}
 IN_ORDER = "; tied / CGA / CGA-softplus"
 
 
 def sections(results: Results, folder: Path) -> dict[str, str]:
     parts = {}
-    for write in (_spectra, _interpolation, _sizes, _memisevic):
+    for write in (_spectra, _interpolation, _sizes, _doubts):
         part = write.__name__.lstrip("_")
         try:
             parts[part] = "\n\n".join(write(results, folder))
@@ -63,13 +64,12 @@ def _interpolation(results: Results, folder: Path) -> Iterator[str]:
         for mappings in (40, 5)
     )
     codes, few = ([np.array(run["codes"]) for run in runs] for runs in (large, small))
-    distances = [np.linalg.norm(code[:, None] - code, axis=2) for code in codes]
-    distances = [d / d.max() for d in distances]
+    distances = list(map(_distances, codes))
 
     starts = np.arange(len(ANGLES) - 2)
     # Steps of 2°, across an angle halfway between two trained ones, and across a trained one.
     blocks = [(s := d[starts, starts + 2])[4::10].mean() / s[9::10].mean() for d in distances]
-    apart = [d[abs(ANGLES[:, None] - ANGLES) >= 10].mean() for d in distances]
+    apart = list(map(_apart, codes))
     used = [int(_in_use(code).sum()) for code in codes]
     peaks = [np.sort(ANGLES[code[:, _in_use(code)].argmax(axis=0)]) for code in few]
     gaps = [int(np.diff([-50, *angles, 50]).max()) for angles in peaks]
@@ -120,43 +120,59 @@ def _interpolation(results: Results, folder: Path) -> Iterator[str]:
     yield picture(folder, "figures-4-to-6", "Codes after training on 11 angles", figure)
 
 
+def _distances(codes: np.ndarray) -> np.ndarray:
+    distances = np.linalg.norm(codes[:, None] - codes, axis=2)
+    return distances / distances.max()
+
+
+def _apart(codes: np.ndarray) -> float:
+    return _distances(codes)[abs(ANGLES[:, None] - ANGLES) >= 10].mean()
+
+
 def _in_use(codes: np.ndarray) -> np.ndarray:
     spans = np.ptp(codes, axis=0)
     return spans >= spans.max() / 10
 
 
+def _by_size(results: Results, model: str) -> dict[int, dict[str, Any]]:
+    return {f: _run(results, "mixed", model, f, 100) for f in FACTOR_COUNTS[model]}
+
+
+def _effects_of_mappings(results: Results, kind: str) -> list[float]:
+    """Of the tied model and of CGA."""
+    errors = [
+        _run(results, "mixed", *size)["measured"][kind]
+        for size in product(FACTOR_COUNTS, (100, 400), (40, 100))
+    ]
+    few, many = np.reshape(errors, (2, 2, 2)).T
+    return list(np.ptp(few / many, axis=0))
+
+
 def _sizes(results: Results, folder: Path) -> Iterator[str]:
     def curves(model: str) -> dict[int, list[float]]:
-        return {f: _run(results, "mixed", model, f, 100)["curves"]["masked"] for f in FACTOR_COUNTS}
+        return {f: run["curves"]["masked"] for f, run in _by_size(results, model).items()}
 
     def errors(model: str, kind: str = "masked") -> dict[int, float]:
-        return {f: _run(results, "mixed", model, f, 100)["measured"][kind] for f in FACTOR_COUNTS}
+        return {f: run["measured"][kind] for f, run in _by_size(results, model).items()}
 
     def epochs_to(error: float, model: str) -> int | None:
-        return next((i for i, e in enumerate(curves(model)[700], 1) if e <= 1.1 * error), None)
-
-    def effect_of_mappings(model: str) -> float:
-        gains = [
-            _run(results, "mixed", model, f, 40)["measured"]["masked"] / errors(model)[f]
-            for f in (100, 400)
-        ]
-        return abs(gains[1] - gains[0])
+        return next((i for i, e in enumerate(curves(model)[800], 1) if e <= 1.1 * error), None)
 
     tied, cga = errors("tied"), errors("cga")
-    small, large = ([tied[f] / cga[f] for f in sizes] for sizes in [(50, 100), (700, 800)])
+    small, large = [tied[f] / cga[f] for f in (50, 100)], tied[800] / cga[800]
     equal = [tied[2 * f] / cga[f] for f in (50, 100, 200, 400)]
-    clean = [errors("tied", "clean")[f] / errors("cga", "clean")[f] for f in (700, 800)]
-    speed = [epochs_to(tied[700], "tied"), epochs_to(cga[700], "tied"), epochs_to(cga[700], "cga")]
-    slopes = [100 * (tied[a] - tied[b]) / (b - a) for a, b in pairwise(FACTOR_COUNTS[2:])]
+    clean = errors("tied", "clean")[800] / errors("cga", "clean")[800]
+    speed = [epochs_to(tied[800], "tied"), epochs_to(cga[800], "tied"), epochs_to(cga[800], "cga")]
+    slopes = [100 * (tied[a] - tied[b]) / (b - a) for a, b in pairwise(list(tied)[2:])]
     worse = [e[800] / min(e.values()) for e in (tied, cga)]
-    effects = [effect_of_mappings(model) for model in ("tied", "cga")]
+    effects = _effects_of_mappings(results, "masked")
     paired = _run(results, "mixed-tied-700-100")["measured"]["paired"]
     over = "Tied error over CGA's, at "
     yield claims(
         [
             ("CGA is better with few factors", over + "50 / 100", small, [r > 1 for r in small]),
-            ("Tied is better with many", over + "700 / 800", large, [r < 1 for r in large]),
-            ("The same, if test inputs are clean", over + "700 / 800", clean, [max(clean) < 1]),
+            ("Tied is better with many", over + "800", large, [large < 1]),
+            ("The same, if test inputs are clean", over + "800", clean, [clean < 1]),
             (
                 "Tied is better for equal weights",
                 over + "the weights of a CGA of 50 / 100 / 200 / 400 factors",
@@ -165,7 +181,7 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
             ),
             (
                 "Tied converges faster",
-                "Epochs to within 10% of a final error, at 700 factors; tied to its own / tied to "
+                "Epochs to within 10% of a final error, at 800 factors; tied to its own / tied to "
                 "CGA's / CGA to its own",
                 speed,
                 [(epochs or np.inf) < (speed[2] or np.inf) for epochs in speed[:2]],
@@ -198,24 +214,29 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
             ),
         ]
     )
-    yield "Test error with 100 mapping units, on inputs masked as in training / on clean inputs:"
+    yield (
+        "Test error with 100 mapping units; each cell is tied / CGA. The last column shows how "
+        "flat the curves are before the rate drops."
+    )
+    falls = [
+        {f: 100 * (1 - c[-11] / c[-21]) for f, c in curves(m).items() if c[20:]}
+        for m in FACTOR_COUNTS
+    ]
+    columns = [[errors(model, kind) for model in FACTOR_COUNTS] for kind in INPUTS] + [falls]
     yield table(
-        ["Factors", *MODELS.values()],
-        [
-            [f, *([errors(m).get(f), errors(m, "clean").get(f)] for m in MODELS)]
-            for f in FACTOR_COUNTS
-        ],
+        ["Factors", *INPUTS.values(), "Fall from epoch 40 to 50 (%)"],
+        [[f, *([model.get(f) for model in column] for column in columns)] for f in tied],
     )
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     course, by_factors, by_weights = figure.subplots(1, 3)
-    for factors in FACTOR_COUNTS:
+    for factors in cga:
         course.plot(curves("cga")[factors], curves("tied")[factors], ".-", label=str(factors))
     course.axline((cga[800], cga[800]), slope=1, color="grey", linewidth=0.8)
     course.set(xlabel="CGA's error, epoch by epoch", ylabel="the tied model's error")
     course.legend(title="factors", fontsize=8)
-    for model, title in MODELS.items():
-        weights = np.multiply(FACTOR_COUNTS, 0.169 if model == "tied" else 0.338)
-        by_factors.plot(FACTOR_COUNTS, list(errors(model).values()), "o-", label=title)
+    for model, counts in FACTOR_COUNTS.items():
+        weights = np.multiply(counts, 0.169 if model == "tied" else 0.338)
+        by_factors.plot(counts, list(errors(model).values()), "o-", label=MODELS[model])
         by_weights.plot(weights, list(errors(model).values()), "o-")
     by_factors.axvline(676, color="grey", linewidth=0.8)
     by_factors.set(xlabel="factors (line: 676)", ylabel="final error")
@@ -226,44 +247,65 @@ def _sizes(results: Results, folder: Path) -> Iterator[str]:
     yield picture(folder, "dots-mixed-tied-700-100", "Filters")
 
 
-def _memisevic(results: Results, folder: Path) -> Iterator[str]:
-    """The claims of experiment 3 that fail above, on models that start as Memisevic's do."""
-    sizes = [("tied", 100), ("cga", 100), ("tied", 700), ("cga", 800)]
-    runs = [_run(results, "memisevic", *size, 100) for size in sizes]
+def _doubts(results: Results, folder: Path) -> Iterator[str]:
+    """The claims that fail above, under other seeds, lengths and readings of the paper."""
+    tied, cga = (_by_size(results, model) for model in FACTOR_COUNTS)
 
-    def errors(kind: str) -> list[float]:
-        return [run["measured"][kind] for run in runs]
+    def ratio(factors: int, kind: str) -> float:
+        return tied[factors]["measured"][kind] / cga[factors]["measured"][kind]
 
-    few_tied, few_cga, many_tied, many_cga = errors("masked")
-    worse = [many_tied / few_tied, many_cga / few_cga]
-    clean = [e[2] / e[3] for e in map(errors, ("clean", "scaled"))]
-    curves = [np.array(run["curves"]["masked"]) for run in runs]
-    yield claims(
-        [
-            (
-                "CGA is better with few factors",
-                "Tied error over CGA's, at 100",
-                few_tied / few_cga,
-                [few_tied > few_cga],
-            ),
-            (
-                "CGA degrades severely with many factors, and tied does not",
-                "Error with many factors over that with 100; tied / CGA; severe is above 1.1",
-                worse,
-                [worse[0] <= 1.1 < worse[1]],
-            ),
-            (
-                "Tied is better with many, if test inputs are clean",
-                "Tied error over CGA's, on clean inputs as they are / scaled by the 0.7 that "
-                "masking leaves",
-                clean,
-                [ratio < 1 for ratio in clean],
-            ),
-        ]
-    )
-    figure = Figure(figsize=(6, 3.4), layout="constrained")
-    axes = figure.add_subplot(xlabel="epochs", ylabel="test error", xticks=range(0, 21, 5))
-    for (model, factors), curve in zip(sizes, curves, strict=True):
-        axes.plot(np.arange(len(curve)) + 1, curve, label=f"{MODELS[model]}, {factors} factors")
-    axes.legend()
-    yield picture(folder, "memisevic", "Learning curves from Memisevic's start", figure)
+    def eleven(model: str, mappings: int = 40, runs: str = "eleven") -> dict[str, Any]:
+        return _run(results, runs, model, 400, mappings)["measured"]
+
+    def epochs_to_settle(run: dict[str, Any]) -> int:
+        left = np.subtract(run["curves"]["masked"], run["measured"]["masked"])
+        return int(np.argmax(left <= left[0] / 10)) + 1
+
+    seeds = [_apart(np.array(eleven("tied", runs=f"seed{s}")["codes"])) for s in (1, 2)]
+    rival = max(_apart(np.array(eleven(model)["codes"])) for model in ("cga", "softplus"))
+    gaps = [[(r := eleven(model, m))["between"] / r["seen"] for m in (40, 5)] for model in MODELS]
+    costs = [large / small for large, small in gaps]
+    lengths = [run["measured"]["masked"] for run in (cga[100], _run(results, "full-cga-100-100"))]
+    lengths.append(tied[100]["measured"]["masked"])
+    few, many = [ratio(f, "scaled") for f in (50, 100)], ratio(800, "scaled")
+    speed = [epochs_to_settle(runs[800]) for runs in (tied, cga)]
+    rows: list[tuple[str, str, Any, list[bool]]] = [
+        (
+            "It tells angles apart better than both",
+            f"Two other seeds of the tied model, against {rival:.3f}",
+            seeds,
+            [apart > rival for apart in seeds],
+        ),
+        (
+            "Too many mapping units cost it less",
+            "As a cost in generalisation: each error is over that at the trained angles" + IN_ORDER,
+            costs,
+            [costs[0] < costs[1]],
+        ),
+        (
+            "CGA is better with few factors",
+            "Errors at 100 factors: CGA / CGA after the paper's own 500 epochs / tied",
+            lengths,
+            [lengths[1] < lengths[2]],
+        ),
+        ("", "Clean, times 0.7: tied error over CGA's, at 50 / 100", few, [min(few) > 1]),
+        (
+            "Tied is better with many, on clean inputs",
+            "Clean, times 0.7: tied error over CGA's, at 800",
+            many,
+            [many < 1],
+        ),
+        (
+            "Tied converges faster",
+            "Epochs for nine tenths of the error's fall, at 800 factors; tied / CGA",
+            speed,
+            [speed[0] < speed[1]],
+        ),
+    ]
+    for claim, kind in [
+        ("Its two layers' sizes depend less on each other", "clean"),
+        ("", "scaled"),
+    ]:
+        effects = _effects_of_mappings(results, kind)
+        rows.append((claim, f"{INPUTS[kind]}; tied / CGA", effects, [effects[0] < effects[1]]))
+    yield claims(rows)

@@ -41,6 +41,7 @@ def sections(results: Results, folder: Path) -> dict[str, str]:
         "errors": picture(folder, "table-1", "Rotation error for each row", _plot(results)),
         "cir_claims": claims(_claims(results)),
         "spread": table(["Trained → tested", "Without CIR (°)", "With CIR (°)"], _spread(results)),
+        "lengths": table(["Epochs", "MSCRE", "DBI", "Rotation error (°)"], _lengths(results)),
         "figure_2": figure("r20", "r20"),
         "figure_3": figure("norb", "norb-extra"),
     }
@@ -128,6 +129,13 @@ def _spread(results: Results) -> Iterator[list[Any]]:
         sides = _seeds(results, row, "paper", "error")
         if max(map(len, sides)) > 1:
             yield [_name(row), *(", ".join(map(cell, seeds)) for seeds in sides)]
+
+
+def _lengths(results: Results) -> Iterator[list[Any]]:
+    for model in ("short-paper", "paper"):
+        if run := results.get(f"r1-{model}-cir-0"):
+            figures = (scores(results, ("r1", "r1"), model, m) for m in ("mscre", "dbi", "error"))
+            yield [run["settings"]["epochs"], *figures]
 
 
 def _plot(results: Results) -> Figure:

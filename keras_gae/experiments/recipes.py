@@ -11,7 +11,12 @@ from keras_gae import CIR, GatedAutoencoder, Ramp, TiedGatedAutoencoder
 from keras_gae.models import papers
 from keras_gae.optimizers import CosineAdam, StaircaseSGD
 
-FACTOR_COUNTS = (50, 100, 200, 400, 700, 800)
+FACTOR_COUNTS = {"tied": (50, 100, 200, 400, 700, 800), "cga": (50, 100, 200, 400, 800)}
+DOTS_MODELS: dict[str, Callable[..., Any]] = {
+    "tied": TiedGatedAutoencoder.droniou_sigaud,
+    "cga": GatedAutoencoder.classical,
+    "softplus": partial(GatedAutoencoder.classical, activation="softplus"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,10 +65,12 @@ def _runs(
 
 def _digits() -> dict[str, Recipe]:
     """Table 1 on MNIST: the paper's model, its architecture as we train it, and our default."""
-    recipes: dict[str, Recipe] = {}
     # With more factors or epochs on r20, the angles between its 18 suffer.
-    for data, factors, seeds in [("r20", 256, 1), ("r1", 512, 3)]:
-        recipes |= _runs({f"{data}-paper": _paper(data, 20, factors=factors)}, seeds)
+    wide_code = {"mappings": 256, "code_regularizer": keras.regularizers.L1(1.2)}
+    recipes = _runs({"r20-paper": _changed(_paper("r20", 10, factors=256), **wide_code)})
+    recipes |= _runs({"r1-paper": _paper("r1", 40, factors=512)}, seeds=3)
+    recipes |= _runs({"r1-short-paper": _paper("r1", 20, factors=512)}, seeds=3)
+    for data in ("r20", "r1"):
         for name, model in [("pooled", GatedAutoencoder), ("tied", TiedGatedAutoencoder)]:
             recipes |= _runs({f"{data}-{name}": Recipe(data, model, 20, 250)}, seeds=3)
     return recipes
@@ -71,16 +78,24 @@ def _digits() -> dict[str, Recipe]:
 
 def _toys() -> dict[str, Recipe]:
     """NORB has three transformations, so a pair has many true neighbours."""
-    stairs: dict[str, Any] = {"start": 0.5, "end": 0.95, "stairs": 4}
+
+    def in_stairs(weight: float) -> CIR:
+        stairs: dict[str, Any] = {"end": 0.5, "stairs": 4}
+        return CIR(Ramp(0.0, weight, **stairs), Ramp(20, 45, **stairs), pool_size=144)
+
     published = partial(
         GatedAutoencoder.lattner_grachten,
-        factors=256,
-        mappings=256,
-        cir=CIR(Ramp(0.0, 1.0, **stairs), Ramp(1, 10, **stairs), pool_size=2160),
-        code_regularizer=keras.regularizers.L1(0.3),
+        factors=192,
+        mappings=768,
+        cir=in_stairs(0.05),
+        filter_initializer=keras.initializers.RandomNormal(stddev=0.003),
+        mapping_initializer=keras.initializers.RandomNormal(stddev=0.3),
+        mapping_regularizer=keras.regularizers.L2(0.5),
+        code_regularizer=keras.regularizers.L1(0.1),
+        factor_regularizer=keras.regularizers.L1(0.23),
     )
-    descent = partial(papers.lattner_grachten_optimizer, steps=8 * 200, peak=0.08)
-    paper = _compiled(Recipe("norb", published, 200, 270), descent)
+    descent = partial(papers.lattner_grachten_optimizer, steps=15 * 100, peak=0.05)
+    paper = _compiled(Recipe("norb", published, 100, 144), descent)
     pooled = partial(
         GatedAutoencoder, mappings=16, cir=CIR(Ramp(0.0, 0.9, end=0.7), Ramp(1, 30, end=0.7))
     )
@@ -100,7 +115,8 @@ def _toys() -> dict[str, Recipe]:
     }
     told = dataclasses.replace(_changed(paper, partner_pull=0.0), data="norb-told")
     return (
-        _runs({"norb-paper": paper})
+        _runs({"norb-paper": paper}, seeds=3)
+        | _runs({"norb-strong-paper": _changed(paper, cir=in_stairs(1.0))}, sides=("cir",))
         | _runs({"norb-told-paper": told}, sides=("plain",))
         | _runs(ours, seeds=3)
         | _runs({"norb-moved-tied": Recipe("norb-moved", few_views, 6, 270)}, 3, sides=("cir",))
@@ -135,55 +151,42 @@ def _controls() -> dict[str, Recipe]:
     return _runs(steps | {"r20-early": few_angles}) | with_cir
 
 
+def _dots_run(data: str, model: str, factors: int, mappings: int, epochs: int = 60) -> Recipe:
+    """Short of the paper's 500 epochs, the rate stays at its start until the last ten.
+
+    In 60 epochs it then has the sum of the paper's, and ends where that does.
+    """
+
+    def build(shape: tuple[int, ...], **options: Any) -> Any:
+        built = DOTS_MODELS[model](shape, factors, mappings, **options)
+        settings = built.optimizer.get_config()
+        if epochs != 500:
+            held = {"warmup_target": 0.005, "warmup_steps": 1000 * (epochs - 10)}
+            rate = keras.optimizers.schedules.CosineDecay(0.005, 10_000, 1 / 49, **held)
+            settings |= {"learning_rate": rate, "stair_steps": 1000 * epochs}
+        built.compile(StaircaseSGD.from_config(settings), steps_per_execution=100)
+        return built
+
+    return Recipe(f"dots-{data}", build, epochs, 100)
+
+
 def _dots() -> dict[str, Recipe]:
     """Droniou & Sigaud's three experiments."""
-    models: dict[str, Callable[..., Any]] = {
-        "tied": TiedGatedAutoencoder.droniou_sigaud,
-        "cga": GatedAutoencoder.classical,
-        "softplus": partial(GatedAutoencoder.classical, activation="softplus"),
-    }
     runs = [("rotations", "tied", 400, 40)]
-    runs += [("eleven", model, 400, mappings) for model in models for mappings in (40, 5)]
-    runs += [("mixed", model, f, 100) for model in models for f in FACTOR_COUNTS]
-    runs += [("mixed", model, factors, 40) for factors in (100, 400) for model in ("tied", "cga")]
-    return {
-        f"dots-{data}-{model}-{f}-{m}": Recipe(
-            f"dots-{data}", partial(models[model], factors=f, mappings=m), 30, 100
-        )
-        for data, model, f, m in runs
+    runs += [("eleven", model, 400, mappings) for model in DOTS_MODELS for mappings in (40, 5)]
+    for model, counts in FACTOR_COUNTS.items():
+        runs += [("mixed", model, factors, 100) for factors in counts]
+        runs += [("mixed", model, factors, 40) for factors in (100, 400)]
+    recipes = {"-".join(map(str, ["dots", *run])): _dots_run(*run) for run in runs}
+    eleven, largest = recipes["dots-eleven-tied-400-40"], recipes["dots-mixed-tied-800-100"]
+    return recipes | {
+        "dots-mixed-tied-800-100": dataclasses.replace(largest, seed=1),  # Seed 0 diverges.
+        "dots-full-cga-100-100": _dots_run("mixed", "cga", 100, 100, epochs=500),
+        **{f"dots-seed{s}-tied-400-40": dataclasses.replace(eleven, seed=s) for s in (1, 2)},
     }
 
 
-def _as_memisevic(shape: tuple[int, ...], tied: bool, factors: int) -> Any:
-    """A model of Droniou & Sigaud's with the three habits of Memisevic's code that ours lack.
-
-    The gates' weights start positive, the filters' norm is a running average, and CGA learns both
-    directions. The rate sums to that of the paper's 500 epochs in 20, and ends where theirs does.
-    """
-    if tied:
-        model: Any = TiedGatedAutoencoder.droniou_sigaud(shape, factors, 100)
-    else:
-        halved = papers.gaussian(shape) / 2
-        model = GatedAutoencoder.classical(shape, factors, 100, directions="both", loss_mask=halved)
-    (gates,) = model.mapping.reverse_kernels
-    gates.assign(keras.ops.exp(keras.random.uniform(gates.shape, -3.0, -2.0)))
-    rate = keras.optimizers.schedules.CosineDecay(
-        0.015, 3500, alpha=1 / 147, warmup_target=0.015, warmup_steps=16_500
-    )
-    model.compile(StaircaseSGD(rate, momentum=0.9, stair_steps=20_000, norm_pace=0.05))
-    return model
-
-
-def _dots_controls() -> dict[str, Recipe]:
-    return {
-        f"dots-memisevic-{model}-{factors}-100": Recipe(
-            "dots-mixed", partial(_as_memisevic, tied=model == "tied", factors=factors), 20, 100
-        )
-        for model, factors in [("tied", 100), ("tied", 700), ("cga", 100), ("cga", 800)]
-    }
-
-
-RECIPES = _digits() | _toys() | _controls() | _dots() | _dots_controls()
+RECIPES = _digits() | _toys() | _controls() | _dots()
 QUICK = (
     "r20-paper-cir-0",
     "r20-paper-plain-0",

@@ -51,18 +51,18 @@ def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
     task = task_of(recipe, sources)
     keras.utils.set_random_seed(recipe.seed)
     model = recipe.build(task.image_shape)
-    start = time.perf_counter()
+    start = time.process_time()
     curve: list[dict[str, float]] = []
     track = task.track
     callbacks = (
         [LambdaCallback(on_epoch_end=lambda *_: curve.append(track(model)))] if track else []
     )
-    model.fit(task.batches, epochs=recipe.epochs, callbacks=callbacks, verbose=0)
+    model.fit(task.batches, None, recipe.batch_size, recipe.epochs, verbose=0, callbacks=callbacks)
     result = plan | {
         "factors": model.factors,
         "mappings": model.mappings,
         "backend": keras.backend.backend(),
-        "seconds": time.perf_counter() - start,
+        "seconds": time.process_time() - start,
         "measured": task.measure(model),
         "curves": {key: [point[key] for point in curve] for key in (curve or [{}])[0]},
     }

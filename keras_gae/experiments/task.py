@@ -21,7 +21,7 @@ class Task:
     """Training data, and how to measure and draw the model that it gives."""
 
     image_shape: tuple[int, ...]
-    batches: Any
+    batches: Any  # Or `[x, y]`, which Keras cuts into small batches faster.
     measure: Callable[[Any], dict[str, Any]]
     draw: Callable[[Any], Any]
     track: Callable[[Any], dict[str, float]] | None = None  # Measured after each epoch.

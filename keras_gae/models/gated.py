@@ -104,9 +104,10 @@ class GatedAutoencoder(Autoencoder):
         cls, image_shape: Sequence[int], factors: int = 400, mappings: int = 40, **options: Any
     ) -> Self:
         """Droniou & Sigaud's baseline, CGA. `activation="softplus"` gives their CGA-softplus."""
-        published = papers.droniou_sigaud(image_shape)
-        published |= {"pool": False, "activation": "sigmoid"}
+        published = papers.classical(as_shape(image_shape, "image_shape"))
         model = cls(image_shape, factors, mappings, **(published | options))
+        if "mapping_initializer" not in options:
+            papers.start_gates(model.mapping)
         model.compile(papers.droniou_sigaud_optimizer())
         return model
 

@@ -49,7 +49,7 @@ def lattner_grachten_optimizer(steps: int | None = None, peak: float = 0.3) -> k
 
 
 def droniou_sigaud(image_shape: Sequence[int]) -> dict[str, Any]:
-    """Their table 1 and section 4.1, with most defaults of Memisevic's code, which they keep."""
+    """Their table 1 and section 4.1, with the defaults of Memisevic's code, which they keep."""
     return {
         "cir": None,
         "masking": 0.3,
@@ -67,12 +67,25 @@ def droniou_sigaud(image_shape: Sequence[int]) -> dict[str, Any]:
     }
 
 
+def classical(image_shape: Sequence[int]) -> dict[str, Any]:
+    """Their baseline, which is that code itself. Its loss is the mean of the two directions."""
+    changes = {"pool": False, "activation": "sigmoid", "directions": "both"}
+    return droniou_sigaud(image_shape) | changes | {"loss_mask": gaussian(image_shape[:2]) / 2}
+
+
+def start_gates(mapping: Any) -> None:
+    """As in that code, the weights from the code to the gates start between e⁻³ and e⁻²."""
+    for gates in mapping.reverse_kernels[-1:]:
+        gates.assign(keras.ops.exp(keras.random.uniform(gates.shape, -3.0, -2.0)))
+
+
 def droniou_sigaud_optimizer() -> keras.Optimizer:
     """A stair is ten of their epochs: 100,000 pairs in batches of 100."""
-    return StaircaseSGD(0.005, momentum=0.9, stair_steps=10_000)
+    return StaircaseSGD(0.005, momentum=0.9, stair_steps=10_000, norm_pace=0.05)
 
 
 def gaussian(shape: Sequence[int]) -> np.ndarray:
-    """1 at the centre, with a deviation of a third of the size."""
+    """Of a deviation of a third of the size. Its mean is 1, so that the loss keeps its scale."""
     offsets = np.meshgrid(*((np.arange(n) - (n - 1) / 2) / (n / 3) for n in shape), indexing="ij")
-    return np.exp(-np.sum(np.square(offsets), axis=0) / 2).astype("float32")
+    weights = np.exp(-np.sum(np.square(offsets), axis=0) / 2)
+    return (weights / weights.mean()).astype("float32")

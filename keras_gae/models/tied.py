@@ -120,6 +120,8 @@ class TiedGatedAutoencoder(Autoencoder):
         published = papers.droniou_sigaud(image_shape)
         published |= {"code_factors": factors, "damping": None, "activation": "softplus"}
         model = cls(image_shape, factors, mappings, **(published | options))
+        if "mapping_initializer" not in options:
+            papers.start_gates(model.mapping)
         model.compile(papers.droniou_sigaud_optimizer())
         return model
 
