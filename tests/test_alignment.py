@@ -178,12 +178,12 @@ def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
             "confidence": sure,
             "error": ones / 10,
             "sign": ones,
-            "signs": sure[:, None],
+            "signs": sure[:, None] * np.ones(11),
         }
 
     places = [*range(0, 300, 3), *range(300, 0, -3)]
     frames = [np.float32(place + np.arange(100) * np.ones((1, 20, 1))) for place in places]
-    tracker = tracking.Tracker(measure, measure, frames[0], np.ones_like(frames[0]))
+    tracker = tracking.Tracker(measure, frames[0], np.ones_like(frames[0]))
     errors = [
         r["matrix"][0, 2] + p for p, (_, r) in zip(places, tracker.follow(frames), strict=True)
     ]
@@ -258,6 +258,6 @@ def test_linear_resampling_is_scipys_and_cubic_is_exact_on_a_parabola():
     )
     (down, right), at = np.indices((1, 20, 20), "float32")[1:], at + 3
     found = ops.convert_to_numpy(
-        pyramid.sample(ops.array(right**2 + right * down), *at, cubic=True)
+        pyramid.sample(ops.array(right**2 + right * down), *at, kernel=pyramid.cubic)
     )
     np.testing.assert_allclose(found, at[0] ** 2 + at[0] * at[1], rtol=1e-4)

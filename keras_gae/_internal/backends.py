@@ -141,10 +141,12 @@ def jit(
                 if collecting:
                     gc.enable()
 
+        def spec(z: Tensor) -> Any:
+            return tf.TensorSpec(z.ndim * [None] if any_size else z.shape, z.dtype)
+
         def run(*inputs: Tensor) -> Any:
-            tensors = [tf.convert_to_tensor(z) for z in inputs]
-            shapes = (z.ndim * [None] if any_size else z.shape for z in tensors)
-            return trace(*map(tf.TensorSpec, shapes, (z.dtype for z in tensors)))(*tensors)
+            tensors = tf.nest.map_structure(tf.convert_to_tensor, inputs)
+            return trace(*tf.nest.map_structure(spec, tensors))(*tensors)
 
         return run
     import jax
@@ -159,6 +161,13 @@ def jit(
     return lambda *inputs: stateless([v.value for v in variables], *inputs)
 
 
+def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """`ops.cond`. A condition that is known takes its branch, and the other is never traced."""
+    if isinstance(condition, bool):
+        return if_true() if condition else if_false()
+    return keras.ops.cond(condition, if_true, if_false)
+
+
 def repeat(count: Tensor, step: Callable[[Tensor, Any], Any], state: Any) -> Any:
     """`ops.fori_loop` for a state whose unknown sizes may change. A known count is unrolled."""
     if isinstance(count, int):
@@ -170,7 +179,7 @@ def repeat(count: Tensor, step: Callable[[Tensor, Any], Any], state: Any) -> Any
     import tensorflow as tf
 
     def any_size(z: Tensor) -> Any:
-        return tf.TensorShape([size if size != 1 else None for size in z.shape])
+        return tf.TensorShape([size if size and size > 1 else None for size in z.shape])
 
     shapes = tf.TensorShape(()), tf.nest.map_structure(any_size, state)
     loop = (lambda i, _: i < count), (lambda i, state: (i + 1, step(i, state)))

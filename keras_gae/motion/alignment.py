@@ -19,11 +19,11 @@ from keras_gae.motion import files, fitting, poses, refining, search, tracking, 
 from keras_gae.motion.base import ANY_FRAME, as_grey, check_size
 from keras_gae.motion.confidence import Confidence, Signs
 from keras_gae.motion.network import FlowNetwork
-from keras_gae.motion.refining import Fit
+from keras_gae.motion.refining import Fit, Polish
+from keras_gae.motion.search import NO_STARTS, Starts
 from keras_gae.motion.views import Guess, Pair
 
 KINDS = (*fitting.TRANSFORMS, "auto")
-RIVALS = 3  # Poses from the search. No movement is one more.
 RESULTS = {"matrix": (3, 3), "confidence": (), "error": ()}
 
 
@@ -56,9 +56,7 @@ class Aligner(SavedSafely):
         self.network = FlowNetwork(factors, mappings, refining.PASSES, name="network")
         self.search = search.PoseSearch(components, name="search")
         self.confidence = Confidence(name="confidence")
-        self._compiled = functools.cache(
-            lambda name: backends.jit(self, getattr(self, name), any_size=True)
-        )
+        self._compiled = functools.cache(lambda: backends.jit(self, self.register, any_size=True))
         self.built = True
 
     def estimate(
@@ -82,7 +80,7 @@ class Aligner(SavedSafely):
         check_size(x, y)
         masks = _as_masks(mask, x.shape[:3])
         found = [
-            self._run("register", as_grey(x[i : i + 1]), as_grey(y[i : i + 1]), masks[i], kind)
+            self._run(as_grey(x[i : i + 1]), as_grey(y[i : i + 1]), masks[i], kind)
             for i in range(len(x))
         ]
         return {key: np.concatenate([one[key] for one in found]) for key in RESULTS}
@@ -142,8 +140,7 @@ class Aligner(SavedSafely):
         """`align` for a stream, in flat memory: each frame's results, against a reference frame."""
         kind, reference = _as_kind(transform), _as_frame(reference)
         tracker = tracking.Tracker(
-            lambda *arrays: self._run("register", *arrays, kind),
-            lambda *arrays: self._run("track", *arrays, kind),
+            lambda x, y, mask, starts: self._run(x, y, mask, kind, starts),
             as_grey(reference),
             _as_masks(mask, reference.shape[:3])[0],
         )
@@ -151,8 +148,11 @@ class Aligner(SavedSafely):
             moved = warping.aligned(frame[0], result, reference.shape[1:3])
             yield {key: result[key] for key in RESULTS} | {"frames": moved}
 
-    def _run(self, name: str, *arrays: np.ndarray) -> dict[str, np.ndarray]:
-        return {key: np.asarray(z) for key, z in self._compiled(name)(*arrays).items()}
+    def _run(
+        self, x: Any, y: Any, mask: Any, kind: Any, starts: Starts = NO_STARTS
+    ) -> dict[str, np.ndarray]:
+        """`register` for arrays."""
+        return keras.tree.map_structure(np.asarray, self._compiled()(x, y, mask, kind, starts))
 
     # The graph.
 
@@ -176,53 +176,43 @@ class Aligner(SavedSafely):
         matrix = ops.reshape(table[:, :9], (-1, 3, 3))
         return {"matrix": matrix, "confidence": table[:, 9], "error": table[:, 10]}
 
-    def register(self, x: Tensor, y: Tensor, mask: Tensor, kind: Tensor) -> dict[str, Tensor]:
-        """One pair of grey frames, from nothing: search, refine, and compare the rivals."""
-        pair = Pair.of(x, y, mask)
-        matches = self.search.matches(*pair)
-        pose, sign = search.vote(matches, pair.x.size, RIVALS)
-        pose, sign = (
-            ops.concatenate([poses.IDENTITY[None], pose]),
-            ops.concatenate([ops.ones(1), sign]),
-        )
-        rivals, fits = self._by_flow(pair, pair.guess(pose, sign), rounds=2)
-        scores = fits.support * ops.sqrt(fits.spread + 1e-6)
-        best = backends.argmax(scores)[None]
-        guess, fit, score = keras.tree.map_structure(
-            lambda z: backends.take(z, best), (rivals, fits, scores)
-        )
-        apart = pair.distance(guess, rivals.pose) > 1.5 * guess.coarsest * guess.unit
-        lead = 1 - ops.max(ops.where(apart, scores, 0.0)) / (score + 1e-9)
-        votes = search.share_of_votes(matches, guess.pose, pair.x.size, pair.y.size)
-        return self._finish(pair, guess, (*fit, lead, votes), kind, steps=5)
-
-    def track(
-        self, x: Tensor, y: Tensor, mask: Tensor, start: Tensor, sign: Tensor, kind: Tensor
+    def register(
+        self, x: Tensor, y: Tensor, mask: Tensor, kind: Tensor, starts: Starts = NO_STARTS
     ) -> dict[str, Tensor]:
-        """One x and several y, from poses that are nearly right and have no rivals."""
-        pair = Pair.of(x, y, mask)
-        guess, fit = self._by_flow(pair, pair.guess(start, sign), rounds=1)
-        return self._finish(pair, guess, (*fit, ops.ones_like(sign), fit.support), kind, steps=4)
+        """One grey x and one y, from nothing; or several y, each from a start that is nearly right.
 
-    def _by_flow(self, pair: Pair, guess: Guess, rounds: int) -> tuple[Guess, Fit]:
-        def again(_: Tensor, last: tuple[Guess, Fit]) -> tuple[Guess, Fit]:
+        Args:
+            x: `(1, height, width)`.
+            y: `(n, height, width)`, of any other size.
+            mask: Ones and zeros, in x's shape.
+            kind: A place in `KINDS`.
+            starts: One for each y, or none.
+        """
+        pair, searching = Pair.of(x, y, mask), ops.shape(starts.sign)[0] < 1
+        given = Starts(ops.reshape(starts.pose, (-1, 3, 3)), *starts[1:])
+        starts = backends.branch(searching, lambda: self.search.starts(*pair), lambda: given)
+        more = ops.cast(searching, "int32")  # A pose from the search is further off.
+
+        def refine(_: Tensor, last: tuple[Guess, Fit]) -> tuple[Guess, Fit]:
             return refining.by_flow(self.network, pair, last[0])
 
-        return ops.fori_loop(0, rounds, again, (guess, Fit(*len(Fit._fields) * [guess.zoom])))
+        first = pair.guess(starts.pose, starts.sign), Fit(*len(Fit._fields) * [starts.votes])
+        guess, known = _winners(pair, *ops.fori_loop(0, 1 + more, refine, first), starts.votes)
+        return self._finish(pair, guess, refining.by_patches(pair, guess, 3 + more), known, kind)
 
     def _finish(
-        self, pair: Pair, guess: Guess, known: Sequence[Tensor], kind: Tensor, steps: int
+        self, pair: Pair, guess: Guess, last: Polish, known: Sequence[Tensor], kind: Tensor
     ) -> dict[str, Tensor]:
-        """Polish the poses, bring them to their kind, and judge them. Some signs are `known`."""
-        last, frame, unit = refining.by_patches(pair, guess, steps), guess.window.matrix, guess.unit
-        guess, back = guess._replace(pose=last.pose), poses.inverse(frame)
+        """Bring the polished poses to their kind, and judge them. Some signs are `known`."""
+        guess, frame, unit = guess._replace(pose=last.pose), guess.window.matrix, guess.unit
+        back, overlap = poses.inverse(frame), pair.overlap(guess)
         local = ops.matmul(back, ops.matmul(last.pose, frame))
         simple, variance, unexplained = fitting.simplified(
-            local / local[:, 2:, 2:], last.known, *pair.overlap(guess), kind
+            local / local[:, 2:, 2:], last.known, *overlap, kind
         )
         matrix = ops.matmul(frame, ops.matmul(simple, back))
         lengths = (z * unit for z in (last.step, ops.sqrt(ops.relu(variance)), guess.coarsest))
-        moved = pair.distance(guess, poses.IDENTITY[None])
+        moved = guess.distance(poses.IDENTITY[None], *overlap)
         signs = Signs._make([*known, last.support, *lengths, moved])
         odds, log_error = ops.unstack(self.confidence(ops.stack(signs, axis=1)), 2, axis=1)
         # A kind that is too simple for the pair is off by what it cannot explain.
@@ -239,8 +229,20 @@ class Aligner(SavedSafely):
         }
 
     def get_config(self) -> dict[str, Any]:
-        own = {name: getattr(self.network, name) for name in ("factors", "mappings")}
+        own = {"factors": self.network.factors, "mappings": self.network.mappings}
         return super().get_config() | own | {"components": self.search.harmonics.shape[0]}
+
+
+def _winners(pair: Pair, rivals: Guess, fits: Fit, votes: Tensor) -> tuple[Guess, list[Tensor]]:
+    """For each y, the pose with the most widely spread support; and its fit, lead and votes."""
+    count = pair.y.images
+    scores = ops.reshape(fits.support * ops.sqrt(fits.spread + 1e-6), (count, -1))
+    best = backends.argmax(scores) + ops.arange(count, dtype="int32")
+    guess, fit = keras.tree.map_structure(lambda z: backends.take(z, best), (rivals, fits))
+    apart = guess.distance(rivals.pose, *pair.overlap(guess)) > 1.5 * guess.coarsest * guess.unit
+    apart, votes = (ops.reshape(z, (count, -1)) for z in (apart, votes))
+    lead = 1 - ops.max(ops.where(apart, scores, 0.0), axis=1) / (ops.max(scores, axis=1) + 1e-9)
+    return guess, [*fit, lead, ops.max(ops.where(apart, 0.0, votes), axis=1)]
 
 
 def _as_kind(transform: str) -> np.ndarray:

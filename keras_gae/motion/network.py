@@ -19,12 +19,13 @@ from keras_gae.layers import ComplexCross, SlidingFactor
 from keras_gae.motion import cells, starts
 from keras_gae.motion.cells import CELL, around, as_channels, as_planes, channel_sum
 from keras_gae.motion.pyramid import (
+    LEVELS,
+    Pyramid,
     edged,
     enlarge,
     flat_index,
     grid,
-    level_of,
-    pyramid,
+    halve,
     sample,
     within,
 )
@@ -36,7 +37,7 @@ STEPS = np.array([(4, 0), (-4, 0), (0, 4), (0, -4)], "float32")
 CANDIDATES = len(NEIGHBOURS) + len(STEPS) + 2  # And the best match anywhere, and no movement.
 TOLD = slice(1, -len(STEPS))  # Those whose distance from a cell's own the mapping is told.
 MEMORY, LOOKS = 16, 16  # Numbers that a cell keeps from pass to pass, and that describe its looks.
-LEVELS, COARSEST = 8, 32  # At most so many, down to a longer side of at most so many pixels.
+COARSEST = 32  # The most pixels along a side of the coarsest level.
 SEARCHED = 2**14  # The most pixels of the level on which all positions are matched with all.
 FLOOR = 1e-4  # A power of the filters' responses that is lost in any frame's noise.
 
@@ -127,13 +128,18 @@ class FlowNetwork(keras.Layer):
         finer = range(LEVELS - 1)
         top = _count((height > COARSEST << i) | (width > COARSEST << i) for i in finer)
         searched = 1 + _count(height * width > SEARCHED << 2 * i for i in finer[1:])
-        depth = max(top, searched) + 1 if isinstance(top, int) else LEVELS
-        levels = [cells.whole(z) for z in pyramid(frames, depth)]
-        match = ops.stop_gradient(self.best_matches(level_of(levels, searched)))
+        pyramid = None if isinstance(top, int) else Pyramid.of(frames)
+
+        def level_at(index: Tensor) -> Tensor:
+            if pyramid is None:
+                return cells.whole(backends.repeat(index, lambda _, z: halve(z), frames))
+            return cells.whole(pyramid.level(index))
+
+        match = ops.stop_gradient(self.best_matches(level_at(searched)))
 
         def descend(done: Tensor, state: State) -> State:
             index = top - done
-            z, zoom = level_of(levels, index), ops.power(2.0, ops.cast(searched - index, "float32"))
+            z, zoom = level_at(index), ops.power(2.0, ops.cast(searched - index, "float32"))
             level = self.level(z, zoom * cells.nearest(match, z, zoom, axis=2))
             _, rows, columns = ops.shape(level.contrast)
             field = 2 * enlarge(ops.stop_gradient(state.field), 2)[..., :rows, :columns]
@@ -150,7 +156,7 @@ class FlowNetwork(keras.Layer):
             count = finest + (coarser - finest) * _count([index > 0])
             return backends.repeat(count, improve, state)
 
-        zero = ops.zeros_like(ops.split(level_of(levels, top), 2)[0][:, ::CELL, ::CELL])
+        zero = ops.zeros_like(ops.split(level_at(top), 2)[0][:, ::CELL, ::CELL])
         memory, code = (
             ops.zeros((*ops.shape(zero), n), "float32") for n in (MEMORY, self.mappings)
         )

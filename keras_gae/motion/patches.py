@@ -8,6 +8,7 @@ from keras import ops
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import fitting, poses
 from keras_gae.motion.cells import channel_sum
+from keras_gae.motion.pyramid import Kernel
 from keras_gae.motion.views import Guess, Pair
 
 PATCH = 10  # The side of a patch, with the border that its slopes need.
@@ -25,7 +26,7 @@ class Patches(NamedTuple):
 
 
 def compare(
-    pair: Pair, guess: Guess, at: list[Tensor], moves: Tensor, spacing: Tensor, cubic: bool
+    pair: Pair, guess: Guess, at: list[Tensor], moves: Tensor, spacing: Tensor, kernel: Kernel
 ) -> Patches:
     """Patches of x at `(k, rows, columns)` points, and those of y at these `moves` from them.
 
@@ -37,7 +38,7 @@ def compare(
     offsets = (np.reshape(z, (1, 1, -1)) * PATCH / 2 for z in poses.lattice(PATCH))
     here = [z + spacing * o for z, o in zip(centres, offsets, strict=True)]
     there = here if moves is None else [z + moves[..., i : i + 1] for i, z in enumerate(here)]
-    x, y = pair.read(guess, here, there, spacing[:, 0, 0], cubic)
+    x, y = pair.read(guess, here, there, spacing[:, 0, 0], kernel)
 
     # Each patch, without its shading and at unit length, and its slopes to the right and down.
     both = ops.stack([x, y])

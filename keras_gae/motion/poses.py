@@ -14,10 +14,8 @@ IDENTITY = np.eye(3, dtype="float32")
 
 def apply(poses: Tensor, right: Tensor, down: Tensor) -> tuple[Tensor, Tensor]:
     """Where each pose takes `(k, rows, columns)` points. Those past its horizon go far away."""
-    u, v, w = (
-        row[:, 0] * right + (row[:, 1] * down + row[:, 2])
-        for row in ops.unstack(poses[..., None, None], 3, axis=1)
-    )
+    m = ops.unstack(ops.reshape(poses, (-1, 9, 1, 1)), 9, axis=1)
+    u, v, w = (m[i] * right + (m[i + 1] * down + m[i + 2]) for i in (0, 3, 6))
     scale = 1 / ops.maximum(w, 1e-6)
     return u * scale, v * scale
 
@@ -39,7 +37,8 @@ def linear_part(poses: Tensor) -> Tensor:
 
 def determinant(m: Tensor) -> Tensor:
     """Of `(k, 2, 2)` matrices."""
-    return m[:, 0, 0] * m[:, 1, 1] - m[:, 0, 1] * m[:, 1, 0]
+    a, b, c, d = ops.unstack(ops.reshape(m, (-1, 4)), 4, axis=1)
+    return a * d - b * c
 
 
 def similarity(cos: Tensor, sin: Tensor, right: Tensor, down: Tensor) -> Tensor:
@@ -51,11 +50,8 @@ def similarity(cos: Tensor, sin: Tensor, right: Tensor, down: Tensor) -> Tensor:
 
 def inside(size: Tensor, at: Sequence[Tensor], margin: Tensor = 0.0) -> Tensor:
     """1 for the points within a frame of `(width, height)`, and 0 for the others."""
-    right, down = at
-    room = ops.minimum(
-        ops.minimum(right, size[0] - 1 - right), ops.minimum(down, size[1] - 1 - down)
-    )
-    return ops.cast(room >= margin, "float32")
+    rooms = (ops.minimum(z, last - z) for z, last in zip(at, ops.unstack(size - 1, 2), strict=True))
+    return ops.cast(ops.minimum(*rooms) >= margin, "float32")
 
 
 def lattice(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,6 +70,7 @@ class Window(NamedTuple):
     """For each pose, the box of x that y shows too. Fits use its coordinates, of about ±1."""
 
     matrix: Tensor  # From those coordinates to x's pixels: a scaling and a shift.
+    radius: Tensor  # x's pixels in one unit.
     extent: Tensor  # Half its width and height in them, `(k, 2)`.
 
     @classmethod
@@ -86,12 +83,7 @@ class Window(NamedTuple):
         half, centre = (high - low + x_size / count) / 2, (high + low) / 2
         radius = ops.max(half, axis=1)
         matrix = similarity(radius, 0 * radius, centre[:, 0], centre[:, 1])
-        return cls(matrix, half / radius[:, None])
-
-    @property
-    def radius(self) -> Tensor:
-        """x's pixels in one unit."""
-        return self.matrix[:, 0, 0]
+        return cls(matrix, radius, half / radius[:, None])
 
     def points(self, count: int) -> tuple[Tensor, Tensor]:
         right, down = lattice(count)
@@ -99,8 +91,8 @@ class Window(NamedTuple):
 
     def pixels(self, right: Tensor, down: Tensor) -> list[Tensor]:
         """Where `(k, rows, columns)` points lie in x."""
-        m = self.matrix[..., None, None]
-        return [z * m[:, 0, 0] + m[:, i, 2] for i, z in enumerate((right, down))]
+        m = ops.unstack(ops.reshape(self.matrix, (-1, 9, 1, 1)), 9, axis=1)
+        return [right * m[0] + m[2], down * m[0] + m[5]]
 
     def zoom(self, poses: Tensor) -> Tensor:
         """y's pixels in one of x's, at the centre."""

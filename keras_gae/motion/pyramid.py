@@ -2,15 +2,40 @@
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import add
 from typing import NamedTuple, Self
 
 import numpy as np
 from keras import ops
 
+from keras_gae._internal import backends
 from keras_gae._internal.backends import take
 from keras_gae._internal.tensors import Tensor
+
+LEVELS = 8
+Kernel = Callable[[Tensor], tuple[Tensor, dict[int, Tensor]]]
+
+
+def linear(at: Tensor) -> tuple[Tensor, dict[int, Tensor]]:
+    """A kernel gives a pixel near each position, and the weights of those so far from it."""
+    t = at - (pixel := ops.floor(at))
+    return pixel, {0: 1 - t, 1: t}
+
+
+def smooth(at: Tensor) -> tuple[Tensor, dict[int, Tensor]]:
+    """The quadratic B-spline. It blurs a little, but all but alike at every fraction of a pixel."""
+    t = at - (pixel := ops.floor(at + 0.5))
+    before, after = ops.square(0.5 - t) / 2, ops.square(0.5 + t) / 2
+    return pixel, {-1: before, 0: 1 - before - after, 1: after}
+
+
+def cubic(at: Tensor) -> tuple[Tensor, dict[int, Tensor]]:
+    """Catmull and Rom's."""
+    t = at - (pixel := ops.floor(at))
+    s = 1 - t
+    before, after = -0.5 * t * s * s, -0.5 * s * t * t
+    return pixel, {-1: before, 0: s - 2 * before + after, 1: t - 2 * after + before, 2: after}
 
 
 def edged(z: Tensor, before: int, after: int) -> Tensor:
@@ -27,22 +52,6 @@ def halve(z: Tensor) -> Tensor:
         rows = ops.minimum(ops.abs(ops.arange(0, last + 1, 2, "int32")[:, None] + taps), last)
         z = ops.transpose(ops.sum(take(z, rows, 1) * weights, axis=2), (0, 2, 1))
     return z
-
-
-def pyramid(z: Tensor, levels: int) -> list[Tensor]:
-    """The images, and then ever smaller halves."""
-    return [z] if levels == 1 else [z, *pyramid(halve(z), levels - 1)]
-
-
-def level_of(levels: Sequence[Tensor], index: Tensor) -> Tensor:
-    """One level of a pyramid, by an index that may be unknown until the graph runs."""
-    if isinstance(index, int):
-        return levels[index]
-    shapes = ops.stack([ops.stack(ops.shape(z)) for z in levels])
-    sizes = ops.prod(shapes, axis=1)
-    end = ops.cumsum(sizes)[index]
-    pixels = ops.concatenate([ops.reshape(z, (-1,)) for z in levels])
-    return ops.reshape(pixels[end - sizes[index] : end], ops.unstack(shapes[index], 3))
 
 
 def enlarge(z: Tensor, times: int) -> Tensor:
@@ -71,51 +80,61 @@ def flat_index(shape: Sequence[Tensor], right: Tensor, down: Tensor) -> Tensor:
     return (first + ops.cast(down, "int32")) * width + ops.cast(right, "int32")
 
 
-def sample(images: Tensor, right: Tensor, down: Tensor, cubic: bool = False) -> Tensor:
+def sample(images: Tensor, right: Tensor, down: Tensor, kernel: Kernel = linear) -> Tensor:
     """Read `(n, height, width)` at `(..., n, rows, columns)` positions. The edges run on."""
     count, height, width = ops.shape(images)
     z = edged(images, 1, 2)
     first = ops.arange(count)[:, None, None] * ((height + 3) * (width + 3))
-    return _interpolate(ops.reshape(z, (-1,)), first, height, width, right, down, cubic)
+    return _interpolate(ops.reshape(z, (-1,)), first, height, width, right, down, kernel)
 
 
-class Atlas(NamedTuple):
-    """Pyramids in one flat tensor, so that each row of a batch can read a level of its own."""
+class Pyramid(NamedTuple):
+    """Images and their ever smaller halves, in one flat tensor. Any row can read any level."""
 
     pixels: Tensor
     table: Tensor  # Each level's first place, height and width.
+    size: Tensor  # `(width, height)`.
     first: int  # The images that are read: `images` of them, from this one.
     images: Tensor
 
     @classmethod
-    def of(cls, images: Tensor, levels: int) -> Self:
-        halves = pyramid(images, levels)
-        flat = [ops.reshape(edged(z, 1, 2), (-1,)) for z in halves]
-        sizes = ops.stack([ops.shape(z)[0] for z in flat])
-        shapes = ops.stack([ops.stack(ops.shape(z)[1:]) for z in halves])
-        table = ops.concatenate([(ops.cumsum(sizes) - sizes)[:, None], shapes], axis=1)
-        return cls(ops.concatenate(flat), table, 0, ops.shape(images)[0])
+    def of(cls, images: Tensor) -> Self:
+        def flat(z: Tensor) -> Tensor:
+            return ops.reshape(edged(z, 1, 2), (-1,))
+
+        def grow(_: Tensor, last: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            return (z := halve(last[0])), ops.concatenate([last[1], flat(z)])
+
+        (count, *shape), whole = ops.shape(images), flat(images)
+        halvings = ops.array(LEVELS - 1) if images.shape[1:] == (None, None) else LEVELS - 1
+        _, halves = backends.repeat(halvings, grow, (images, whole[: 0 * count]))
+        shapes = (ops.stack(shape) - 1) // (2 ** np.arange(LEVELS, dtype="int32"))[:, None] + 1
+        sizes = count * ops.prod(shapes + 3, axis=1, keepdims=True)
+        table = ops.concatenate([ops.cumsum(sizes, axis=0) - sizes, shapes], axis=1)
+        size = ops.cast(ops.stack(shape[::-1]), "float32")
+        return cls(ops.concatenate([whole, halves]), table, size, 0, count)
 
     def only(self, image: int) -> Self:
         return self._replace(first=image, images=1)
 
-    @property
-    def size(self) -> Tensor:
-        """`(width, height)`."""
-        return ops.cast(ops.stack([self.table[0, 2], self.table[0, 1]]), "float32")
+    def level(self, index: Tensor) -> Tensor:
+        """All the images of a level that is unknown until the graph runs."""
+        first, height, width = ops.unstack(self.table[index], 3)
+        z = self.pixels[first : first + self.images * (height + 3) * (width + 3)]
+        return ops.reshape(z, (self.images, height + 3, width + 3))[:, 1:-2, 1:-2]
 
-    def read(self, at: Iterable[Tensor], spacing: Tensor, cubic: bool = False) -> Tensor:
+    def read(self, at: Iterable[Tensor], spacing: Tensor, kernel: Kernel = linear) -> Tensor:
         """At `(k, rows, columns)` positions that are `(k,)` pixels apart, without aliasing.
 
         There is one image for all k, or one for each.
         """
-        level = within(ops.log(spacing) / math.log(2) + 0.5, self.table.shape[0])
-        level = ops.cast(level, "int32")[:, None, None]
+        level = ops.clip(ops.log(spacing) / math.log(2) + 0.5, 0, LEVELS - 1)
+        level = ops.reshape(ops.cast(level, "int32"), (-1, 1, 1))
         first, height, width = ops.unstack(take(self.table, level), 3, axis=-1)
-        image = ops.arange(ops.shape(level)[0])[:, None, None] % self.images + self.first
+        image = self.first + ops.reshape(ops.arange(ops.size(level)), (-1, 1, 1)) % self.images
         first, scale = first + image * (height + 3) * (width + 3), 0.5 ** ops.cast(level, "float32")
         right, down = (z * scale + (scale - 1) / 2 for z in at)
-        return _interpolate(self.pixels, first, height, width, right, down, cubic)
+        return _interpolate(self.pixels, first, height, width, right, down, kernel)
 
 
 def _interpolate(
@@ -125,23 +144,18 @@ def _interpolate(
     width: Tensor,
     right: Tensor,
     down: Tensor,
-    cubic: bool,
+    kernel: Kernel,
 ) -> Tensor:
     """Read flattened images that have one more row and column before them, and two after."""
-    right, down, stride = within(right, width), within(down, height), width + 3
-    index = first + ops.cast(down, "int32") * stride + ops.cast(right, "int32")
-    across, along = (_taps(at - ops.floor(at), cubic) for at in (right, down))
+    (column, across), (line, along) = kernel(within(right, width)), kernel(within(down, height))
+    stride = width + 3
+    index = (first + stride + 1) + ops.cast(line, "int32") * stride + ops.cast(column, "int32")
 
     def row(start: Tensor) -> Tensor:
-        return functools.reduce(add, (w * take(pixels, start + i) for i, w in across.items()))
+        return functools.reduce(
+            add, (w * take(pixels, start + i if i else start) for i, w in across.items())
+        )
 
-    return functools.reduce(add, (w * row(index + j * stride) for j, w in along.items()))
-
-
-def _taps(t: Tensor, cubic: bool) -> dict[int, Tensor]:
-    """The weights of pixels 0 to 3 at the position 1 + t: linear, or Catmull and Rom's."""
-    s = 1 - t
-    if not cubic:
-        return {1: s, 2: t}
-    before, after = -0.5 * t * s * s, -0.5 * s * t * t
-    return {0: before, 1: s - 2 * before + after, 2: t - 2 * after + before, 3: after}
+    return functools.reduce(
+        add, (w * row(index + j * stride if j else index) for j, w in along.items())
+    )

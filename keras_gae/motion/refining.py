@@ -11,7 +11,7 @@ from keras_gae.motion import fitting, poses
 from keras_gae.motion.cells import CELL
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.motion.patches import PATCH, compare
-from keras_gae.motion.pyramid import sample
+from keras_gae.motion.pyramid import linear, sample, smooth
 from keras_gae.motion.views import VIEW, Guess, Pair
 
 PASSES = 2, 2  # Of the flow network there: on the finest level, and on the others.
@@ -37,14 +37,17 @@ def by_flow(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]
     seen = pair.seen(guess, list(window.points(VIEW // CELL)), CELL / 2 * spacing)
     views = ops.concatenate(pair.read(guess, points, points, spacing))
     views = _standard(views, ops.concatenate([seen, seen]))
-    field = network.coarse_to_fine(views, [ops.array(n) for n in PASSES]).field
+    # Where k is unknown this hides the side too, and the graph loops over levels: a third as large.
+    side = VIEW + 0 * ops.shape(views)[0]
+    field = network.coarse_to_fine(views[:, :side, :side], [ops.array(n) for n in PASSES]).field
+    field = ops.reshape(field, (2, -1, VIEW // CELL, VIEW // CELL))
 
     at = list(window.points(POINTS))
     cells = ((z + 1) * VIEW / CELL / 2 - 0.5 + 0 * at[0] for z in poses.lattice(POINTS))
     right, down = (ops.concatenate([z, z]) for z in cells)
     moves = sample(ops.concatenate(ops.unstack(field, 2)), right, down)
     moves = ops.stack(ops.split(ops.reshape(moves, (-1, POINTS**2)), 2), axis=-1) * pixel[:, None]
-    patches = compare(pair, guess, at, moves, spacing, cubic=False)
+    patches = compare(pair, guess, at, moves, spacing, linear)
     trust, at = patches.seen * patches.roundness * patches.match**2, patches.evidence.at
     change, agreeing = fitting.robust_fit(at, moves, trust, 0.6 * spacing[:, None])
 
@@ -80,8 +83,8 @@ class Polish(NamedTuple):
     step: Tensor  # Its size, in the window's units.
 
 
-def by_patches(pair: Pair, guess: Guess, steps: int) -> Polish:
-    """Two steps on patches that shrink to the frames' own pixels, and the rest on those.
+def by_patches(pair: Pair, guess: Guess, steps: Tensor) -> Polish:
+    """A step on patches of a middle size, and the rest on the frames' own pixels.
 
     Each step takes other patches, and adds to what the last ones knew. Both frames are read between
     their pixels, at fractions that differ from patch to patch, so errors of interpolation cancel.
@@ -91,7 +94,7 @@ def by_patches(pair: Pair, guess: Guess, steps: int) -> Polish:
     sides = np.array([(1, -1), (-1, 1), (1, 1), (-1, -1)], "float32") / (2 * POINTS)
 
     def step(done: Tensor, last: Polish) -> Polish:
-        progress = ops.cast(done, "float32") / 2
+        progress = ops.cast(done + 1, "float32") / 2
         spacing = coarse * (fine / coarse) ** ops.minimum(progress, 1.0)
         inner = window._replace(extent=ops.relu(window.extent - (PATCH / 2 * spacing)[:, None]))
         aside = (inner.extent * backends.take(sides, done % 4))[..., None, None]
@@ -99,7 +102,7 @@ def by_patches(pair: Pair, guess: Guess, steps: int) -> Polish:
             z + aside[:, i] + spacing[:, None, None] * jitter[i]
             for i, z in enumerate(inner.points(POINTS))
         ]
-        patches = compare(pair, guess._replace(pose=last.pose), at, None, spacing, cubic=True)
+        patches = compare(pair, guess._replace(pose=last.pose), at, None, spacing, smooth)
         change, known = fitting.fit(
             patches.evidence, last.known * ops.where(progress > 1, 0.7, 0.25)
         )

@@ -11,8 +11,9 @@ from keras_gae._internal.algebra import turned_back
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import fitting, poses
 from keras_gae.motion.cells import channel_sum
-from keras_gae.motion.pyramid import Atlas
+from keras_gae.motion.pyramid import Pyramid
 
+RIVALS = 4  # No movement is one of them.
 PATCH, STRIDE = 16, 2
 # The longer side of each view of a frame, and how many of its patches along that side are sought.
 VIEWS = {224: 0, 158: 12, 112: 9, 80: 7, 56: 5, 40: 0}
@@ -36,6 +37,17 @@ class Matches(NamedTuple):
     sign: Tensor  # -1 for inverted contrast, and 0 for no match.
 
 
+class Starts(NamedTuple):
+    """k poses to refine."""
+
+    pose: Tensor
+    sign: Tensor  # -1 if y's contrast is inverted.
+    votes: Tensor  # The share of the matches that agree with it.
+
+
+NO_STARTS = Starts(*(np.zeros(shape, "float32") for shape in [(0, 3, 3), 0, 0]))
+
+
 class PoseSearch(keras.Layer):
     """Matches patches through a tied model's rotation filters, and lets the matches vote.
 
@@ -52,17 +64,20 @@ class PoseSearch(keras.Layer):
         self.harmonics = self.add_weight((components,), "zeros", trainable=False, name="harmonics")
         self.built = True
 
-    def matches(self, x: Atlas, y: Atlas, mask: Atlas) -> Matches:
+    def starts(self, x: Pyramid, y: Pyramid, mask: Pyramid) -> Starts:
+        """No movement, and the poses with the most votes."""
         a, b = self._describe(x, y, mask)
         (p, q, sign), (s, r, other) = self._match(a, b), self._match(b, a)
         halves = Matches(p, q, sign), Matches(r, s, other)
-        return keras.tree.map_structure(lambda *z: ops.concatenate(z), *halves)
+        matches = keras.tree.map_structure(lambda *z: ops.concatenate(z), *halves)
+        pose, sign = _elect(matches, x.size)
+        return Starts(pose, sign, _share_of_votes(matches, pose, x.size, y.size))
 
-    def _describe(self, x: Atlas, y: Atlas, mask: Atlas) -> list[Patches]:
+    def _describe(self, x: Pyramid, y: Pyramid, mask: Pyramid) -> list[Patches]:
         side, (right, down) = max(VIEWS), LAYOUT.at
         square = poses.lattice(side)
 
-        def view(frame: Atlas) -> Tensor:
+        def view(frame: Pyramid) -> Tensor:
             half = ops.max(frame.size) / 2
             at = ((z + 1) * half - 0.5 for z in square)
             return frame.read(at, ops.reshape(2 * half / side, (1,)))
@@ -105,8 +120,8 @@ class PoseSearch(keras.Layer):
         return a, b, ops.sign(ops.sum(even[0] * backends.take(even[1], best), axis=1))
 
 
-def share_of_votes(matches: Matches, pose: Tensor, x_size: Tensor, y_size: Tensor) -> Tensor:
-    """Of the patches that one pose keeps in view, the share that were matched where it puts them.
+def _share_of_votes(matches: Matches, pose: Tensor, x_size: Tensor, y_size: Tensor) -> Tensor:
+    """Of the patches that each pose keeps in view, the share that were matched where it puts them.
 
     It is low for a repeating pattern, whose patches find any of their copies.
     """
@@ -121,8 +136,8 @@ def share_of_votes(matches: Matches, pose: Tensor, x_size: Tensor, y_size: Tenso
     return ops.sum(seen * ops.cast(right, "float32"), (1, 2)) / (ops.sum(seen, (1, 2)) + 1)
 
 
-def vote(matches: Matches, size: Tensor, count: int) -> tuple[Tensor, ...]:
-    """`count` poses for an x of this size, and the sign of y's contrast under each.
+def _elect(matches: Matches, size: Tensor) -> tuple[Tensor, ...]:
+    """The rival poses for an x of this size, and the sign of y's contrast under each.
 
     Each match is a pose. Those that most others agree with are fitted to those others.
     """
@@ -140,7 +155,9 @@ def vote(matches: Matches, size: Tensor, count: int) -> tuple[Tensor, ...]:
     agree = ops.cast(alike & (miss < 0.08 * reach + 9 * p.pixel**2), "float32")
 
     radius = ops.max(size)[None] / 2
-    window = poses.Window(poses.similarity(radius, 0 * radius, size[:1] / 2, size[1:] / 2), None)
+    window = poses.Window(
+        poses.similarity(radius, 0 * radius, *ops.split(size / 2, 2)), radius, None
+    )
     at, tolerance = ops.stack([p.right, p.down], axis=-1)[None], 1.5 * p.pixel[None] / radius
 
     def elect(_: Tensor, state: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
@@ -158,8 +175,8 @@ def vote(matches: Matches, size: Tensor, count: int) -> tuple[Tensor, ...]:
         found = ops.concatenate([found[1:], window.changed(pose, change)])
         return free, found, ops.concatenate([signs[1:], own_sign])
 
-    start = ops.abs(sign), ops.zeros((count, 3, 3)), ops.zeros((count,))
-    return ops.fori_loop(0, count, elect, start)[1:]
+    unmoved = ops.array(np.tile(poses.IDENTITY, (RIVALS, 1, 1))), ops.ones((RIVALS,), "float32")
+    return ops.fori_loop(0, RIVALS - 1, elect, (ops.abs(sign), *unmoved))[1:]
 
 
 class _Layout:

@@ -10,6 +10,8 @@ from scipy import ndimage
 
 from keras_gae.motion import poses
 from keras_gae.motion.base import as_grey
+from keras_gae.motion.confidence import Signs
+from keras_gae.motion.search import NO_STARTS, Starts
 
 AHEAD, AHEAD_PIXELS = 8, 2**23  # The most frames that are tracked together, and their pixels.
 KEYS = 16  # The most key frames that are kept.
@@ -34,20 +36,13 @@ class Tracker:
     over those few, not over all frames, and not at all once the scene is back.
 
     Args:
-        register: `Aligner.register` for arrays, without its last argument.
-        track: Likewise, `Aligner.track`.
+        register: `Aligner.register` for arrays, without its `kind`.
         reference: `(1, height, width)`, grey.
         mask: In that shape.
     """
 
-    def __init__(
-        self,
-        register: Callable[..., Result],
-        track: Callable[..., Result],
-        reference: np.ndarray,
-        mask: np.ndarray,
-    ) -> None:
-        self._register, self._track, self._mask = register, track, mask
+    def __init__(self, register: Callable[..., Result], reference: Any, mask: Any) -> None:
+        self._register, self._mask = register, mask
         sure = np.float32(np.ptp(reference) > 0)
         same = {
             "matrix": poses.IDENTITY,
@@ -57,7 +52,7 @@ class Tracker:
         }
         self._keys = [Key(reference, same)]
         self._last = self._keys[0]  # The latest frame that was aligned.
-        self._support = np.inf  # That of the latest search, which tracking must keep up with.
+        self._found: Signs | None = None  # By the latest search, which tracking must keep up with.
         self._misses, self._missed = 0, _glance(reference)  # Searches in vain, and the latest.
 
     def follow(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Result]]:
@@ -71,13 +66,13 @@ class Tracker:
 
     def _tracked(self, key: Key, greys: list[np.ndarray], count: int) -> Sequence[Result | None]:
         """What is found near the last pose, once a search has ruled out rivals."""
-        if self._support == np.inf or len(greys) < 3:
+        if self._found is None or len(greys) < 3:
             return len(greys) * [None]
         start = self._last.result["matrix"] @ np.linalg.inv(key.result["matrix"])
-        starts = np.tile(np.float32(start), (count, 1, 1))
-        sign = np.full(count, self._last.result["sign"] * key.result["sign"], "float32")
+        start = start, self._last.result["sign"] * key.result["sign"], self._found.votes
+        starts = Starts(*(np.array(count * [z], "float32") for z in start))
         y = np.concatenate((greys + count * greys[-1:])[:count])
-        found = self._track(key.grey, y, self._mask_of(key), starts, sign)
+        found = self._register(key.grey, y, self._mask_of(key), starts)
         return [_chained(key, found, i) for i in range(len(greys))]
 
     def _settled(self, grey: np.ndarray, tracked: Result | None) -> Result:
@@ -85,10 +80,11 @@ class Tracker:
         if np.array_equal(grey, reference.grey):
             self._last = reference
             return reference.result
-        if tracked is None:
+        if tracked is None or self._found is None:
             result = self._searched(grey)
         elif tracked["confidence"] >= SURE:
-            result = tracked if tracked["support"] > 0.7 * self._support else self._searched(grey)
+            keeps_up = tracked["signs"].support > 0.7 * self._found.support
+            result = tracked if keeps_up else self._searched(grey)
         else:
             hopeless = self._misses >= PATIENCE and self._missed @ _glance(grey) > ALIKE
             result = tracked if hopeless else self._searched(grey)
@@ -103,9 +99,10 @@ class Tracker:
         results = []
         candidates = self._key_for(self._last), self._keys[0], self._last
         for key in {id(key): key for key in candidates}.values():
-            results.append(_chained(key, self._register(key.grey, grey, self._mask_of(key)), 0))
+            found = self._register(key.grey, grey, self._mask_of(key), NO_STARTS)
+            results.append(_chained(key, found, 0))
             if results[-1]["confidence"] >= SURE:
-                self._support = results[-1]["support"]
+                self._found = results[-1]["signs"]
                 if key is not candidates[0] and key is not candidates[1]:
                     self._keep(key)
                 return results[-1]
@@ -139,7 +136,7 @@ def _chained(key: Key, found: Result, row: int) -> Result:
         "matrix": np.float32(matrix / matrix[2, 2]),
         "confidence": found["confidence"][row] * key.result["confidence"],
         "error": error,
-        "support": found["signs"][row, 0],
+        "signs": Signs(*found["signs"][row]),
         "sign": found["sign"][row] * key.result["sign"],
     }
 

@@ -8,9 +8,8 @@ from keras_gae._internal.images import standardize
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import poses
 from keras_gae.motion.poses import Window
-from keras_gae.motion.pyramid import Atlas
+from keras_gae.motion.pyramid import Kernel, Pyramid, linear
 
-LEVELS = 7  # Of the frames' pyramids.
 VIEW = 96  # The side of the views on which the flow is found.
 
 
@@ -37,13 +36,19 @@ class Guess(NamedTuple):
         """A pixel of the small views."""
         return ops.maximum(2 / VIEW, self.finest)
 
+    def distance(self, others: Tensor, at: list[Tensor], shares: Tensor) -> Tensor:
+        """The mean distance in y between where this and other poses send points of the window."""
+        here = self.window.pixels(*at)
+        (a, b), (c, d) = poses.apply(self.pose, *here), poses.apply(others, *here)
+        return ops.sum(shares * ops.sqrt(ops.square(a - c) + ops.square(b - d)), axis=(1, 2))
+
 
 class Pair(NamedTuple):
     """Frames of one contrast. y holds one image, or one for each pose."""
 
-    x: Atlas
-    y: Atlas
-    mask: Atlas
+    x: Pyramid
+    y: Pyramid
+    mask: Pyramid
 
     @classmethod
     def of(cls, x: Tensor, y: Tensor, mask: Tensor) -> Self:
@@ -51,8 +56,7 @@ class Pair(NamedTuple):
         x = (x - x[:, :1, :1] * mask[:, :1, :1]) * mask
         x = (x - ops.sum(x) / (ops.sum(mask) + 1e-6)) * mask
         x, y = (
-            Atlas.of(z, LEVELS)
-            for z in (ops.concatenate([standardize(x)[0], mask]), standardize(y)[0])
+            Pyramid.of(z) for z in (ops.concatenate([standardize(x)[0], mask]), standardize(y)[0])
         )
         return cls(x.only(0), y, x.only(1))
 
@@ -66,13 +70,13 @@ class Pair(NamedTuple):
         here: list[Tensor],
         there: list[Tensor],
         spacing: Tensor,
-        cubic: bool = False,
+        kernel: Kernel = linear,
     ) -> list[Tensor]:
         """x and y at points of the window that are `spacing` of its units apart."""
         matrix, spacing = guess.window.matrix, spacing * guess.window.radius
-        x = self.x.read(guess.window.pixels(*here), spacing, cubic)
+        x = self.x.read(guess.window.pixels(*here), spacing, kernel)
         y = self.y.read(
-            poses.apply(ops.matmul(guess.pose, matrix), *there), spacing * guess.zoom, cubic
+            poses.apply(ops.matmul(guess.pose, matrix), *there), spacing * guess.zoom, kernel
         )
         return [x, y * guess.sign[:, None, None]]
 
@@ -89,10 +93,3 @@ class Pair(NamedTuple):
         at = list(guess.window.points(8))
         seen = self.seen(guess, at, 0 * guess.zoom)
         return at, seen / (ops.sum(seen, axis=(1, 2), keepdims=True) + 1e-6)
-
-    def distance(self, guess: Guess, others: Tensor) -> Tensor:
-        """The mean distance in y between where the guess and other poses send those points."""
-        at, shares = self.overlap(guess)
-        here = guess.window.pixels(*at)
-        (a, b), (c, d) = poses.apply(guess.pose, *here), poses.apply(others, *here)
-        return ops.sum(shares * ops.sqrt(ops.square(a - c) + ops.square(b - d)), axis=(1, 2))

@@ -11,7 +11,7 @@ from keras import ops
 from keras_gae._internal import backends, images
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import poses
-from keras_gae.motion.pyramid import sample
+from keras_gae.motion.pyramid import cubic, sample
 from keras_gae.motion.tracking import SURE, Result
 
 
@@ -31,6 +31,6 @@ def _warp(shape: tuple[int, ...], size: tuple[int, ...]) -> Callable[..., Any]:
         down, right = (ops.arange(length, dtype="float32") for length in size)
         at = poses.apply(matrix, right, down[:, None])
         shown = poses.inside(np.array(shape[:0:-1], "float32"), at, margin=-0.5)
-        return sample(planes, *at, cubic=True) * shown
+        return sample(planes, *at, kernel=cubic) * shown
 
     return backends.jit(keras.Layer(), warp)
