@@ -54,13 +54,16 @@ def compare(
     roundness = 4 * ops.relu(uu * vv - uv * uv) / (ops.square(uu + vv) + 1e-9)
     roundness = roundness**2 / (roundness**2 + ROUND**2)
     weights = 8 * seen[..., None] * (roundness + 0.003) * match**2 / (1.003 - match) / spacing
+    # A faint patch can match well by what is fixed in the frame, such as a sensor's pattern.
+    energy, total = ops.sum(energy, axis=0), ops.sum(weights, axis=1, keepdims=True) + 1e-9
+    weights *= 2 * energy / (energy + ops.sum(weights * energy, axis=1, keepdims=True) / total)
     precision = ops.concatenate([uu, uv, uv, vv], axis=-1) * (weights * match / spacing)
     evidence = fitting.Evidence(
         ops.concatenate(centres, axis=-1),
         ops.reshape(precision, (-1, count, 2, 2)),
         ops.concatenate([u_left, v_left], axis=-1) * weights,
     )
-    return Patches(seen, match[..., 0], roundness[..., 0], ops.sum(energy[..., 0], 0), evidence)
+    return Patches(seen, match[..., 0], roundness[..., 0], energy[..., 0], evidence)
 
 
 def _patch_filters() -> list[np.ndarray]:
