@@ -18,9 +18,22 @@ def posed_pairs(
     rng, bank = np.random.default_rng(seed), scenes.textures(60, seed, SIDE)
     pictures = [scenes.scene(rng, bank, SIDE)[1] / np.float32(255) for _ in range(count // 30 + 2)]
     pictures += list(bank[:30] + 0.5)
+    pictures += [_plain(rng, bank) for _ in range(len(pictures) // 2)]
     for _ in range(count):
         first, second = (pictures[i] for i in rng.choice(len(pictures), 2, replace=False))
         yield _pair(rng, first, second, bank)
+
+
+def _plain(rng: Rng, bank: np.ndarray) -> np.ndarray:
+    """A wall, a sky or a dark field: a little shading, faint detail, and a few things before it."""
+    at = np.tensordot([1j, 1], np.indices((SIDE, SIDE), "float32") / SIDE - 0.5, 1)
+    faint = spread(rng, 0.003, 0.1) * rng.choice(bank)
+    scene = rng.uniform(0.1, 0.8) + spread(rng, 0.01, 0.2) * scenes.wave(rng, at, 5) + faint
+    for _ in range(rng.integers(1, 7)):
+        cover = scenes.outline(rng, at * spread(rng, 1.3, 4), SIDE // 2)
+        paint = rng.random() + spread(rng, 0.03, 1) * rng.choice(bank)
+        scene += cover * (paint - scene)
+    return ndimage.gaussian_filter(scene, spread(rng, 0.5, 8) * (rng.random() < 0.4))
 
 
 def _pair(rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray) -> tuple:
@@ -41,9 +54,9 @@ def _pair(rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray) -> t
     )
     if rng.random() < 0.5:
         frames = 0.4 + (frames - frames.mean()) * spread(rng, 0.15, 1)
-    for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 2])):  # Things that move on their own.
+    for _ in range(rng.choice([0, 0, 0, 1, 1, 2])):  # Things that move on their own.
         at = np.stack([grid, grid + normal(rng) * spread(rng, 2, width / 6)])
-        cover = scenes.outline(rng, at / width * 1.7, width // 2)
+        cover = scenes.outline(rng, at / width * rng.uniform(1.1, 2), width // 2)
         frames += cover * (_view(other, at * scale) - frames)
     if rng.random() < 0.4:
         frames = _with_fixed_marks(rng, frames, grid / width, bank)
@@ -78,8 +91,8 @@ def _repeating(rng: Rng, scene: np.ndarray, most: int) -> np.ndarray:
 
 
 def _with_fixed_marks(rng: Rng, frames: np.ndarray, at: np.ndarray, bank: np.ndarray) -> np.ndarray:
-    """Bars, a field stop, writing, or a sensor's pattern."""
-    kind = rng.integers(4)
+    """Bars, a field stop, writing, a deep vignette, or a sensor's pattern."""
+    kind = rng.integers(6)
     if kind < 2:
         distance = np.abs(at if kind else at.imag) / at.imag.max()
         return np.where(distance > rng.uniform(0.6, 1.1), rng.choice([0, 0, 1]), frames)
@@ -87,6 +100,8 @@ def _with_fixed_marks(rng: Rng, frames: np.ndarray, at: np.ndarray, bank: np.nda
         ink = scenes.painted(rng, bank, at * at.shape[1])
         ink = (ink > np.quantile(ink, 0.7)) * scenes.outline(rng, 1.5 * at, at.shape[1])
         return frames + ink * (rng.integers(2) - frames)
+    if kind == 3:
+        return (frames + rng.random()) / 2 * np.exp(-np.square(np.abs(at) / rng.uniform(0.35, 0.8)))
     pattern = rng.normal(size=at.shape) + rng.normal() * rng.normal(size=at.shape[1])
     return frames + spread(rng, 0.004, 0.03) * pattern + (rng.random(at.shape) < 4e-4)
 

@@ -1,6 +1,6 @@
 """Make `image-alignment` from `image-motion`'s network and procedural pairs. It needs no download.
 
-    python zoo/train_alignment.py [--pairs 1800]
+    python zoo/train_alignment.py [--pairs 4000] [--keep]
 
 It trains the rotation filters, and then the confidence on what the aligner makes of posed pairs.
 """
@@ -16,10 +16,10 @@ from scipy import ndimage
 
 import keras_gae
 from keras_gae import data, motion, transforms, zoo
-from keras_gae._internal import backends
 from keras_gae.estimation.harmonics import fit_spectrum
 from keras_gae.motion.alignment import KINDS
 from keras_gae.motion.confidence import Signs
+from keras_gae.motion.objective import misjudgement
 from keras_gae.motion.search import PATCH
 
 POINTS = np.tensordot([1j, 1], np.indices((PATCH, PATCH)) - (PATCH - 1) / 2, 1).ravel()
@@ -75,13 +75,12 @@ def tolerant_mixtures(filters: np.ndarray, count: int) -> list[np.ndarray]:
 
 def examine(aligner: motion.Aligner, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """The signs of the aligner's answers to posed pairs, and their errors in pixels."""
-    register, auto = backends.jit(aligner, aligner.register, True), np.int32(KINDS.index("auto"))
-    signs, errors = [], []
+    signs, errors, auto = [], [], np.int32(KINDS.index("auto"))
     for x, y, truth in posed_pairs(count, seed):
         a, b = (z[None].astype("float32") for z in (x, y))
-        found = register(a, b, np.ones_like(a), auto)
-        signs.append(np.asarray(found["signs"])[0])
-        errors.append(error_of(np.asarray(found["matrix"])[0], truth, x.shape, y.shape))
+        found = aligner._run(a, b, np.ones_like(a), auto)
+        signs.append(found["signs"][0])
+        errors.append(error_of(found["matrix"][0], truth, x.shape, y.shape))
     return np.array(signs), np.array(errors, "float32")
 
 
@@ -99,10 +98,8 @@ def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) ->
     )
 
     def loss(error, opinion):
-        odds, ratio = opinion[:, 0], ops.log(error + 0.003) - opinion[:, 1]
-        # The least of exp(r) - r lies at the mean error. Far out it goes on straight.
-        misjudged = ops.exp(ops.minimum(ratio, 2.0)) * (1 + ops.relu(ratio - 2)) - ratio - 1
-        return ops.softplus(ops.where(error <= 1, -odds, odds)) + 0.1 * misjudged
+        misjudged, surprise = misjudgement(error, opinion[:, 1], opinion[:, 0])
+        return surprise + 0.1 * misjudged
 
     model = keras.Sequential([keras.Input(signs.shape[1:]), layer])
     rate = keras.optimizers.schedules.CosineDecay(0.01, 4000)
@@ -113,11 +110,15 @@ def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) ->
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--pairs", type=int, default=1800)
-    count = parser.parse_args().pairs
+    parser.add_argument("--pairs", type=int, default=4000)
+    parser.add_argument("--keep", action="store_true", help="keep the rotation filters")
+    arguments = parser.parse_args()
     keras.utils.set_random_seed(0)
     aligner = motion.Aligner()
     aligner.network.set_weights(zoo.load("image-motion").network.get_weights())
-    aligner.search.set_weights(tolerant_mixtures(rotation_filters(), 24))
-    fit_confidence(aligner.confidence, *examine(aligner, count))
+    if arguments.keep:
+        aligner.search.set_weights(zoo.load("image-alignment").search.get_weights())
+    else:
+        aligner.search.set_weights(tolerant_mixtures(rotation_filters(), 24))
+    fit_confidence(aligner.confidence, *examine(aligner, arguments.pairs))
     zoo.save(aligner, Path(__file__).parent / "image-alignment")

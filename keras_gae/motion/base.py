@@ -42,13 +42,26 @@ def standard_frames(inputs: Sequence[Tensor]) -> Tensor:
     """All of x and then all of y, grey and of one contrast: `(2n, height, width)`."""
     x, y = inputs
     images.check_counts(x=x, y=y)
-    z = ops.concatenate([grey(x), grey(y)])
-    z = z - z[:, :1, :1]  # A blank frame is then exactly zero.
+    return standard(ops.concatenate([grey(x), grey(y)]))
+
+
+def standard(z: Tensor, mask: Tensor = None) -> Tensor:
+    """Grey frames at zero mean and unit variance. What a mask hides is 0, and has no effect."""
+    share = 1.0 if mask is None else ops.mean(mask) + 1e-12
+
+    def mean(z: Tensor) -> Tensor:
+        return ops.mean(z, axis=(1, 2), keepdims=True) / share
+
+    def shown(z: Tensor) -> Tensor:
+        return z if mask is None else z * mask
+
+    z = shown(z - shown(z)[:, :1, :1])  # A blank frame is then exactly zero.
     for _ in range(2):  # A few hot pixels must not set the contrast.
-        z = z - ops.mean(z, axis=(1, 2), keepdims=True)
-        limit = 20 * ops.mean(ops.abs(z), axis=(1, 2), keepdims=True)
+        z = shown(z - mean(z))
+        limit = 20 * mean(ops.abs(z))
         z = ops.minimum(ops.maximum(z, -limit), limit)
-    return images.standardize(z)[0]
+    z = shown(z - mean(z))
+    return z * ops.rsqrt(mean(ops.square(z)) + 1e-24)
 
 
 def smoothed(frames: Tensor, times: int = 1) -> Tensor:

@@ -47,12 +47,17 @@ def supervised(network: FlowNetwork, frames: Tensor, truth: Tensor) -> tuple[Ten
 
     flow, log_error, odds = answer = network(frames, watch=watch)
     error = _length(flow - truth)
-    # The least of exp(r) - r lies at the mean error. Far out it goes on straight.
-    ratio = ops.log(ops.stop_gradient(error) + 0.01) - log_error
-    misjudged = ops.exp(ops.minimum(ratio, 3.0)) * (1 + ops.relu(ratio - 3)) - ratio - 1
-    surprise = ops.softplus(ops.where(error <= 1, -odds, odds))
+    misjudged, surprise = misjudgement(ops.stop_gradient(error), log_error, odds)
     final = _mean(_robust(error) + 0.03 * misjudged + 0.2 * surprise, known)
     return final + 0.25 * sum(passes), answer
+
+
+def misjudgement(error: Tensor, log_error: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
+    """The losses of an expected error, and of the log odds that the error is at most a pixel."""
+    # The least of exp(r) - r lies at the mean error. Far out it goes on straight.
+    ratio = ops.log(error + 0.01) - log_error
+    gamma = ops.exp(ops.minimum(ratio, 3.0)) * (1 + ops.relu(ratio - 3)) - ratio - 1
+    return gamma, ops.softplus(ops.where(error <= 1, -odds, odds))
 
 
 def rehearsing(network: FlowNetwork, x: Tensor, y: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,8 +16,8 @@ from keras_gae.motion.search import NO_STARTS, Starts
 AHEAD, AHEAD_PIXELS = 8, 2**23  # The most frames that are tracked together, and their pixels.
 KEYS = 16  # The most key frames that are kept.
 OVERLAP = 0.4  # The share of a frame that a key frame must show to serve it.
-# After so many searches in vain, a frame that correlates so with the last of them is only tracked.
-PATIENCE, ALIKE = 4, 0.9
+PATIENCE = 4  # After so many searches in vain, one frame stands for those tracked with it,
+ALIKE = 0.8  # if the thumbnail of each correlates so with the next.
 SURE = 0.5  # The confidence from which a frame is aligned.
 Result = dict[str, Any]
 
@@ -53,7 +53,7 @@ class Tracker:
         self._keys = [Key(reference, same)]
         self._last = self._keys[0]  # The latest frame that was aligned.
         self._found: Signs | None = None  # By the latest search, which tracking must keep up with.
-        self._misses, self._missed = 0, _glance(reference)  # Searches in vain, and the latest.
+        self._misses = 0  # Searches in vain since then.
 
     def follow(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Result]]:
         for shape, run in itertools.groupby(frames, np.shape):
@@ -61,8 +61,9 @@ class Tracker:
             while ahead := list(itertools.islice(run, count)):
                 greys, key = [as_grey(frame) for frame in ahead], self._key_for(self._last)
                 tracked = self._tracked(key, greys, count)
+                lost = tracked[0] is not None and self._still_lost(greys)
                 for frame, grey, result in zip(ahead, greys, tracked, strict=True):
-                    yield frame, self._settled(grey, result)
+                    yield frame, self._settled(grey, result, lost)
 
     def _tracked(self, key: Key, greys: list[np.ndarray], count: int) -> Sequence[Result | None]:
         """What is found near the last pose, once a search has ruled out rivals."""
@@ -75,7 +76,14 @@ class Tracker:
         found = self._register(key.grey, y, self._mask_of(key), starts)
         return [_chained(key, found, i) for i in range(len(greys))]
 
-    def _settled(self, grey: np.ndarray, tracked: Result | None) -> Result:
+    def _still_lost(self, greys: list[np.ndarray]) -> bool:
+        """Whether to spare these frames a search, as the last of them has had one in vain."""
+        if self._misses < PATIENCE:
+            return False
+        steady = all(a @ b > ALIKE for a, b in itertools.pairwise(map(_glance, greys)))
+        return steady and self._searched(greys[-1])["confidence"] < SURE
+
+    def _settled(self, grey: np.ndarray, tracked: Result | None, lost: bool) -> Result:
         reference = self._keys[0]
         if np.array_equal(grey, reference.grey):
             self._last = reference
@@ -86,8 +94,7 @@ class Tracker:
             keeps_up = tracked["signs"].support > 0.7 * self._found.support
             result = tracked if keeps_up else self._searched(grey)
         else:
-            hopeless = self._misses >= PATIENCE and self._missed @ _glance(grey) > ALIKE
-            result = tracked if hopeless else self._searched(grey)
+            result = tracked if lost and self._misses else self._searched(grey)
         if result["confidence"] >= SURE:
             self._last, self._misses = Key(grey, result), 0
             if _overlap(self._key_for(self._last), self._last) < OVERLAP:
@@ -97,7 +104,9 @@ class Tracker:
     def _searched(self, grey: np.ndarray) -> Result:
         """Against the key frame in use, or else the reference, or else the latest frame."""
         results = []
-        candidates = self._key_for(self._last), self._keys[0], self._last
+        candidates = [self._key_for(self._last), self._keys[0]]
+        if self._misses < PATIENCE or _overlap(candidates[0], self._last) < 2 * OVERLAP:
+            candidates.append(self._last)
         for key in {id(key): key for key in candidates}.values():
             found = self._register(key.grey, grey, self._mask_of(key), NO_STARTS)
             results.append(_chained(key, found, 0))
@@ -106,7 +115,7 @@ class Tracker:
                 if key is not candidates[0] and key is not candidates[1]:
                     self._keep(key)
                 return results[-1]
-        self._misses, self._missed = self._misses + 1, _glance(grey)
+        self._misses += 1
         return max(results, key=lambda result: result["confidence"])
 
     def _mask_of(self, key: Key) -> np.ndarray:

@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 from keras import ops
 
-from keras_gae._internal.images import standardize
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import poses
+from keras_gae.motion.base import standard
 from keras_gae.motion.poses import Window
 from keras_gae.motion.pyramid import Kernel, Pyramid, linear
 
@@ -53,11 +53,7 @@ class Pair(NamedTuple):
     @classmethod
     def of(cls, x: Tensor, y: Tensor, mask: Tensor) -> Self:
         """From grey `(n, height, width)` images. What the mask hides has no effect."""
-        x = (x - x[:, :1, :1] * mask[:, :1, :1]) * mask
-        x = (x - ops.sum(x) / (ops.sum(mask) + 1e-6)) * mask
-        x, y = (
-            Pyramid.of(z) for z in (ops.concatenate([standardize(x)[0], mask]), standardize(y)[0])
-        )
+        x, y = Pyramid.of(ops.concatenate([standard(x, mask), mask])), Pyramid.of(standard(y))
         return cls(x.only(0), y, x.only(1))
 
     def guess(self, pose: Tensor, sign: Tensor) -> Guess:
