@@ -131,7 +131,7 @@ def rows(arguments: argparse.Namespace) -> Iterator[list[str]]:
             estimator = calibrate(model, *task.labelled, task.period, task.tolerance)
             yield [name, recipe, *scores(estimator, task), path.with_suffix(".txt").read_text()]
             if arguments.publish and (name, recipe, arguments.split) == ("norb", "default", "test"):
-                zoo.save(estimator, zoo.ROOT / "norb-turntable")
+                zoo.save(estimator, Path(__file__).parents[1] / "zoo/norb-turntable")
                 yield [name, "`norb-turntable`", *scores(zoo.load("norb-turntable"), task), ""]
 
 

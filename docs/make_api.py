@@ -44,7 +44,6 @@ INTERNAL = {
     "respond",
     "scheduled",
     "symmetric_error",
-    "track",
 }
 
 

@@ -19,6 +19,7 @@ from keras_gae.motion import MotionEstimator
 from keras_gae.motion.readings import AlignerReading, RotationReading
 
 Config = dict[str, Any]
+_lender = functools.cache(zoo.load)  # Its models are only read.
 
 
 def read_all_factors(cls: type, version: int, config: Config) -> Config:
@@ -49,7 +50,7 @@ def keep_the_autoencoder(cls: type, version: int, config: Config) -> Config:
     """Before format 4, a `MotionEstimator` was an autoencoder and a solver with no weights."""
     if version >= 4 or not issubclass(cls, MotionEstimator):
         return config
-    passes = zoo.load("image-motion").network.passes
+    passes = _lender("image-motion").network.passes
     return {"name": config["name"], "passes": passes, "companion": config["autoencoder"]}
 
 
@@ -63,7 +64,7 @@ def lend_the_zoos_network(model: Any, version: int) -> None:
         "Save it again to keep that mapping and end this warning.",
         stacklevel=2,
     )
-    pretrained = zoo.load("image-motion")
+    pretrained = _lender("image-motion")
     for name in ("network", "clock"):
         getattr(model, name).set_weights(getattr(pretrained, name).get_weights())
         _keep_unless_stored(getattr(model, name))
@@ -80,13 +81,13 @@ def add_an_aligner(cls: type, version: int, config: Config) -> Config:
     """Before format 4, a `RefinedRotation` refined the angle with its `sliding` filters."""
     if version >= 4 or not issubclass(cls, RotationReading):
         return config
-    return config | {"aligner": keras.saving.serialize_keras_object(zoo.load("image-alignment"))}
+    return config | {"aligner": keras.saving.serialize_keras_object(_lender("image-alignment"))}
 
 
 def lend_the_zoos_aligner(model: Any, version: int) -> None:
     """Such a file has no weights for an aligner, and nor has that of a `CameraEstimator`."""
     if version < 4 and isinstance(model, AlignerReading):
-        model.aligner.set_weights(zoo.load("image-alignment").get_weights())
+        model.aligner.set_weights(_lender("image-alignment").get_weights())
         _keep_unless_stored(model.aligner)
 
 

@@ -1,6 +1,5 @@
 """Pretrained models, which are installed with the package and load offline."""
 
-import hashlib
 import io
 import os
 import zipfile
@@ -8,24 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import keras
 import numpy as np
 
+from keras_gae._internal import pretrained
 from keras_gae._internal.atomic import replacing
+from keras_gae._internal.pretrained import CARD, CHECKSUM, MODEL
 from keras_gae._internal.saving import copy_model
 
 __all__ = ["card", "load", "names", "save", "summary"]
 
-MODEL, CHECKSUM, CARD = "model.keras", "model.keras.sha256", "README.md"
-
-# An installed package holds the repository's `zoo` folder; in a clone it lies beside the package.
-_INSTALLED = Path(__file__).parent / "pretrained"
-ROOT = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "zoo"
-
 
 def names() -> list[str]:
     """The names that `load` takes."""
-    return sorted(path.parent.name for path in ROOT.glob(f"*/{CHECKSUM}"))
+    return pretrained.names()
 
 
 def load(name: str) -> Any:
@@ -38,19 +32,12 @@ def load(name: str) -> Any:
         >>> round(result["value"][0])
         90
     """
-    folder = _folder(name)
-    path, expected = folder / MODEL, (folder / CHECKSUM).read_text().partition(" ")[0]
-    if (found := _checksum(path)) != expected:
-        raise ValueError(
-            f"{path} is damaged: its checksum should be {expected}. Install keras-gae again. "
-            f"Received: {found}"
-        )
-    return keras.saving.load_model(path)
+    return pretrained.load(name)
 
 
 def card(name: str) -> str:
     """The model's card, in Markdown: its recipe, data, measured figures and limits."""
-    return (_folder(name) / CARD).read_text(encoding="utf-8")
+    return (pretrained.folder_of(name) / CARD).read_text(encoding="utf-8")
 
 
 def summary(name: str) -> str:
@@ -78,7 +65,7 @@ def save(model: Any, folder: str | os.PathLike[str]) -> None:
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in members.items():
                 archive.writestr(name, _halved(content) if name.endswith(".h5") else content)
-        checksum.write_text(f"{_checksum(draft)}  {MODEL}\n")
+        checksum.write_text(f"{pretrained.checksum_of(draft)}  {MODEL}\n")
 
 
 def _halved(content: bytes) -> bytes:
@@ -98,13 +85,3 @@ def _halved(content: bytes) -> bytes:
 
         source.visititems(copy)
     return result.getvalue()
-
-
-def _folder(name: str) -> Path:
-    if name not in names():
-        raise ValueError(f"The zoo holds {', '.join(names())}. Received: name={name!r}")
-    return ROOT / name
-
-
-def _checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()

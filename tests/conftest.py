@@ -1,10 +1,13 @@
 import gc
 import os
+import random
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 from hypothesis import settings
+from roller import rolling  # noqa: F401
 
 gc.set_threshold(100_000)  # Tracing makes many objects, and would spend its time collecting them.
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
@@ -18,7 +21,9 @@ def _seeded_fixtures():
 
 @pytest.fixture(autouse=True)
 def _seeded_test():
-    keras.utils.set_random_seed(0)
+    """Not by Keras: seeding TensorFlow drops every kernel that it has made, which costs seconds."""
+    random.seed(0)
+    np.random.seed(0)
 
 
 @pytest.fixture
@@ -36,7 +41,10 @@ def real_data():
     return Path(folder)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "real_data" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.real_data)
+        if "served" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)

@@ -50,3 +50,11 @@ class LattnerGrachten:
 
     def errors(self, x, y, codes):
         return sum(np.mean(residual**2, axis=1) for residual in self.residuals(x, y, codes))
+
+
+def blob(height, width, right=0.2, down=-0.1):
+    """A round spot, placed and sized in units of the shorter side."""
+    rows, columns = np.indices((height, width))
+    side = min(height, width)
+    dx, dy = (columns - (width - 1) / 2) / side - right, (rows - (height - 1) / 2) / side - down
+    return (255 * np.exp(-(dx**2 + dy**2) / 0.02)).astype("float32")

@@ -11,7 +11,9 @@ from PIL import Image
 from scipy import ndimage
 
 from keras_gae import motion, zoo
-from keras_gae.motion import fitting, poses, pyramid, tracking
+from keras_gae._internal import resampling
+from keras_gae.motion import fitting, poses, tracking, warping
+from keras_gae.motion.confidence import Signs
 
 SHAPE = 150, 200
 SCENE = skimage.data.camera().astype(float)
@@ -112,6 +114,13 @@ def test_bars_and_a_caption_do_not_win_over_the_scene(aligner):
     assert result["confidence"] >= 0.5
 
 
+def test_hot_pixels_at_full_scale_do_not_hide_a_dim_scene(aligner):
+    truth, hot = pose(25, shift=(30, -20)), np.random.default_rng(0).random(SHAPE) < 5e-4
+    result = one(aligner, *(np.where(hot, 65535, 100 + z / 4) for z in (X, view(truth))))
+    assert distance(result["matrix"], truth) < 0.1
+    assert result["confidence"] >= 0.5
+
+
 def test_a_mask_picks_what_to_follow_and_hides_the_rest(aligner):
     x, y, mask = X.copy(), view(pose(shift=(-6, 2))), np.zeros(SHAPE, bool)
     x[30:120, 20:100] = y[35:125, 29:109] = OTHER[100:190, 100:180]
@@ -165,30 +174,64 @@ def test_a_fast_pan_is_followed_past_a_blurred_frame(aligner):
     np.testing.assert_allclose(shifts, 0, atol=0.3)
 
 
-def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
-    """Each measurement is 0.1 pixels off, so the error counts the links of its chain."""
+def test_the_full_range_of_int32_survives_the_warp():
+    frame = np.where(X > 100, np.iinfo("int32").max, np.iinfo("int32").min).astype("int32")
+    moved = warping.aligned(
+        frame, {"matrix": np.float32(pose(shift=(2, 0))), "confidence": 1}, SHAPE
+    )
+    np.testing.assert_allclose(moved[:, :-2], frame[:, 2:], rtol=1e-6)
 
-    def measure(x, y, *_):
-        shifts = x[0, 0, 0] - y[:, 0, 0]
-        ones = np.ones(len(y))
+
+def followed(places, mask=None):
+    """Frames whose first pixel is their place, through a stand-in that is 0.1 pixels off.
+
+    It searches over 80 pixels, and tracks over 30. Gives each frame's result, and each call.
+    """
+    calls = []
+
+    def register(x, y, mask, starts):
+        calls.append((x[0, 0, 0], mask, len(starts.sign)))
+        shifts, ones = x[0, 0, 0] - y[:, 0, 0], np.ones(len(y))
+        near = np.abs(shifts - starts.pose[:, 0, 2]) < 30 if len(starts.sign) else ones
+        sure = ones * near * (np.abs(shifts) < 80)
         matrices = np.array([pose(shift=(shift + 0.1, 0)) for shift in shifts])
-        sure = ones * (np.abs(shifts) < 80)
-        return {
-            "matrix": matrices,
-            "confidence": sure,
-            "error": ones / 10,
-            "sign": ones,
-            "signs": sure[:, None] * np.ones(11),
-        }
+        signs = sure[:, None] * np.ones(len(Signs._fields))
+        return {"matrix": matrices, "confidence": sure, "error": ones, "sign": ones, "signs": signs}
 
-    places = [*range(0, 300, 3), *range(300, 0, -3)]
     frames = [np.float32(place + np.arange(100) * np.ones((1, 20, 1))) for place in places]
-    tracker = tracking.Tracker(measure, frames[0], np.ones_like(frames[0]))
-    errors = [
-        r["matrix"][0, 2] + p for p, (_, r) in zip(places, tracker.follow(frames), strict=True)
-    ]
+    tracker = tracking.Tracker(
+        register, frames[0], np.ones_like(frames[0]) if mask is None else mask
+    )
+    return [result for _, result in tracker.follow(frames)], calls
+
+
+def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
+    places = [*range(0, 300, 3), *range(300, 0, -3)]
+    errors = np.array([result["matrix"][0, 2] for result in followed(places)[0]]) + places
     assert 0.3 < max(errors) < 0.65
     assert errors[-1] == pytest.approx(0.1, abs=1e-3)
+
+
+@given(st.integers(60, 70))
+def test_a_lost_stretch_is_searched_little_and_no_frame_after_it_is_lost(length):
+    places = np.array([*range(10), *length * [1000], *range(50, 70)])
+    results, calls = followed(places)
+    np.testing.assert_array_equal([one["confidence"] >= 0.5 for one in results], places < 1000)
+    assert sum(not starts for *_, starts in calls) < 8 + 2 * 4 + length // 8 + 16
+
+
+def test_a_key_frame_hides_what_the_mask_hid_in_the_frame_and_in_the_scene():
+    mask = np.ones((1, 20, 100), "float32")
+    mask[..., 85:95] = 0
+    place, used, _ = next(call for call in followed(range(0, 120, 3), mask)[1] if call[0] > 0)
+    assert np.flatnonzero(used[0, 10] == 0).tolist() == [*np.arange(85, 95) - place, *range(85, 95)]
+
+
+@pytest.mark.core
+def test_a_pair_on_either_backend(aligner):
+    result = one(aligner, X, view(POSES["similarity"]))
+    assert distance(result["matrix"], POSES["similarity"]) < 0.1
+    assert result["confidence"] > 0.8
 
 
 @pytest.mark.parametrize(
@@ -252,12 +295,12 @@ def test_the_robust_fit_follows_the_majority():
 def test_linear_resampling_is_scipys_and_cubic_is_exact_on_a_parabola():
     at = np.random.default_rng(0).uniform(-2, 14, (2, 1, 9, 9)).astype("float32")
     image = np.float32(OTHER[:12, :13])
-    found = ops.convert_to_numpy(pyramid.sample(ops.array(image[None]), *at))
+    found = ops.convert_to_numpy(resampling.sample(ops.array(image[None]), *at))
     np.testing.assert_allclose(
         found, ndimage.map_coordinates(image, at[::-1], order=1, mode="nearest"), rtol=1e-5
     )
     (down, right), at = np.indices((1, 20, 20), "float32")[1:], at + 3
     found = ops.convert_to_numpy(
-        pyramid.sample(ops.array(right**2 + right * down), *at, kernel=pyramid.cubic)
+        resampling.sample(ops.array(right**2 + right * down), *at, kernel=resampling.cubic)
     )
     np.testing.assert_allclose(found, at[0] ** 2 + at[0] * at[1], rtol=1e-4)

@@ -128,6 +128,7 @@ def test_the_motion_model_gives_the_camera_path(cli, folder):
     np.testing.assert_allclose(totals, [0, 1, -6, 0], atol=0.3)
 
 
+@pytest.mark.slow
 def test_a_killed_training_resumes_and_gives_codes(cli, folder):
     line = "train frames -o codes.keras --size 12 --epochs 6 --steps 20"
     command = [*COMMAND, *line.split()]
@@ -268,6 +269,7 @@ def test_zoo_and_reproduce_list_what_they_have(cli):
     assert "r20" in cli("reproduce --list")
 
 
+@pytest.mark.slow
 def test_demo_keeps_an_earlier_picture(cli, folder, monkeypatch):
     monkeypatch.setattr(demo, "COPIES", 1)
     (folder / "analogies.png").write_text("mine")

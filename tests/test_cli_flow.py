@@ -58,6 +58,7 @@ def test_a_sequence_shares_the_scale_of_its_fastest_pair(frames, tmp_path, capsy
     [
         ("in -o in", "would replace in"),
         ("in/000000.png in/000001.png -o in/000001.flo", "would replace in/000001.png"),
+        ("in -o in/000001.flo", "would replace in/000001.png"),
         ("stack.npy -o in", "would delete 00000"),
         ("in -o out.flo", "several pairs must be a folder"),
         ("in -o out.mp4", "a folder or a .flo file"),

@@ -13,7 +13,7 @@ import pytest
 
 from keras_gae import TiedGatedAutoencoder, data, transforms
 from keras_gae._internal import backends
-from keras_gae._internal.batching import Batched
+from keras_gae._internal.inference import Batched
 
 # Plain descent moves each weight along its gradient, so equal weights mean equal gradients.
 TWO_DEVICES = """
@@ -123,6 +123,7 @@ def test_training_leaves_the_global_policy_and_inference_in_float32():
         keras.mixed_precision.set_global_policy("float32")
 
 
+@pytest.mark.slow
 def test_two_worker_processes_train_one_model():
     example = Path(__file__).parents[1] / "examples" / "two_workers.py"
     run = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)

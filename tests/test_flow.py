@@ -12,8 +12,8 @@ from skimage import data as photographs
 import keras_gae
 from keras_gae import data, motion, transforms, zoo
 from keras_gae._internal import backends
+from keras_gae._internal.images import as_grey
 from keras_gae.motion import crops, objective, summary, tiles
-from keras_gae.motion.base import as_grey
 from keras_gae.motion.readout import FlowReadout
 
 GRAVEL, GRASS, CAMERA = photographs.gravel(), photographs.grass(), photographs.camera()

@@ -4,11 +4,13 @@ import gzip
 
 import keras
 import numpy as np
+import pytest
 from scipy import ndimage
 
 from keras_gae import TiedGatedAutoencoder, data, evaluation, transforms
 
 
+@pytest.mark.slow
 def test_a_short_run_beats_the_paper(real_data):
     with gzip.open(real_data / "mnist" / "train-images-idx3-ubyte.gz") as file:
         images = np.frombuffer(file.read(), "uint8", offset=16).reshape(-1, 28, 28)

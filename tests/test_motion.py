@@ -132,7 +132,7 @@ def test_the_camera_aligns_with_its_own_flow_and_is_whole_when_saved(tmp_path, m
     camera = motion.CameraEstimator(flow)
     np.testing.assert_equal(camera.aligner.network.get_weights(), flow.network.get_weights())
     camera.save(tmp_path / "camera.keras")
-    monkeypatch.setattr(zoo, "ROOT", tmp_path)
+    monkeypatch.setattr("keras_gae._internal.pretrained.ROOT", tmp_path)
     loaded = keras.saving.load_model(tmp_path / "camera.keras")
     np.testing.assert_equal(loaded.get_weights(), camera.get_weights())
 

@@ -26,7 +26,7 @@ for name in sys.argv[1:]:
 """
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_models_load_in_a_fresh_process_and_train_on(tmp_path):
     cir = CIR(Ramp(0.1, 0.6, stairs=2), k=3, exact=True)
     models = {

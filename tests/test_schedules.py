@@ -87,7 +87,7 @@ def test_the_optimizers_move_any_model_at_their_rate(make, rates):
     np.testing.assert_allclose(-np.diff(seen), rates, atol=1e-6)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_trial_and_then_a_loop_of_short_fits_learn_to_measure_angles():
     digits, turns = np.resize(data.load("digits"), (10_000, 16, 16)), transforms.Rotation()
     model, pairs = TiedGatedAutoencoder((16, 16), 128, 16), data.transformed_pairs(digits, turns)

@@ -19,8 +19,8 @@ needs_tensorflow = pytest.mark.skipif(not backends.on_tensorflow(), reason="expo
 FORMATS = {"tf_saved_model": "", "litert": ".tflite", "onnx": ".onnx"}
 SAVED = Path(__file__).parent / "saved"
 LIVELY = {"filter_initializer": "lecun_normal"}  # The default's untrained outputs are all but flat.
-# Exporting takes long. By default, two of the zoo's estimators go to a SavedModel. The aligner
-# is left to the tutorial on export, which converts `image-shift`.
+# Exporting takes long. By default, two of the zoo's estimators go to a SavedModel and the aligner
+# to ONNX. Its other formats are left to the tutorial on export, which converts `image-shift`.
 CONVERTED = zoo.names() if os.environ.get("KERAS_GAE_TEST_ALL_EXPORTS") else []
 EXPORTED = CONVERTED or [
     "mnist-rotation",
@@ -96,6 +96,7 @@ def served(model, tmp_path_factory):
     formats = dict.fromkeys([*models, *CONVERTED], FORMATS)
     models["flow"] = keras.saving.load_model(SAVED / "motion-estimator-4.keras")
     formats["flow"] = ["tf_saved_model", "litert"]  # ONNX takes most of a minute.
+    models["aligner"], formats["aligner"] = zoo.load("image-alignment"), ["onnx"]
     if CONVERTED:
         models["calibrated"] = keras.saving.load_model(SAVED / "calibrated-flow-4.keras")
         formats["calibrated"] = FORMATS
@@ -107,7 +108,9 @@ def served(model, tmp_path_factory):
             one.export(path, format=format, verbose=False)
             for endpoint in [default] if format == "onnx" else wanted:
                 add((name, format, endpoint), path, endpoint, *wanted[endpoint])
-        add((name, "tf_saved_model", "default"), folder / name, "serving_default", *wanted[default])
+        if (folder / name).exists():
+            key = name, "tf_saved_model", "default"
+            add(key, folder / name, "serving_default", *wanted[default])
 
     a, b, c = pictures(model.image_shape)
     tied, analogy = folder / "tied", {"image": model.analogy(a[:1], b[:1], c)}
@@ -177,6 +180,7 @@ def test_a_served_model_refuses_inputs_of_different_lengths(served):
 
 
 @needs_tensorflow
+@pytest.mark.slow
 def test_saved_model_cli_runs_the_export(model, tmp_path):
     x, y, _ = pictures(model.image_shape)
     np.savez(tmp_path / "pair.npz", x=x, y=y)

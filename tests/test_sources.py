@@ -75,6 +75,7 @@ def test_unknown_names_and_missing_or_changed_files_are_refused_offline(tfds, tm
         data.load("fashion_mnist", files=tmp_path, data_dir=tmp_path)
 
 
+@pytest.mark.slow
 def test_mnist_splits_follow_the_original_files(tfds, real_data, tmp_path):
     def original(name):
         packed = (real_data / "mnist" / f"{name}-images-idx3-ubyte.gz").read_bytes()

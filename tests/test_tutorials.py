@@ -44,7 +44,7 @@ def test_a_tutorial_opens_as_a_notebook(path):
     assert {cell.cell_type for cell in cells} == {"code", "markdown"}
 
 
-@pytest.mark.tutorial
+@pytest.mark.slow
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
 def test_a_tutorial_runs_and_its_text_is_true(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -13,7 +13,9 @@ from scipy import ndimage
 
 import keras_gae
 from keras_gae import data, transforms, zoo
-from keras_gae.estimation import resampling
+from keras_gae._internal import pretrained
+from keras_gae._internal.images import grey as to_grey
+from keras_gae.estimation import thumbnails
 
 pytestmark = pytest.mark.core
 load = functools.cache(zoo.load)
@@ -44,7 +46,7 @@ def test_every_model_has_a_card_and_they_fit_the_budget():
     for name in zoo.names():
         assert zoo.card(name).startswith(f"# {name}\n\n")
         assert zoo.summary(name).endswith(".")
-    assert sum(path.stat().st_size for path in zoo.ROOT.glob("*/*")) < 30e6
+    assert sum(path.stat().st_size for path in pretrained.ROOT.glob("*/*")) < 30e6
 
 
 @pytest.mark.parametrize("name", ["image-rotations", "../zoo/image-rotation", "", None])
@@ -54,9 +56,11 @@ def test_an_unknown_name_lists_the_known_ones(name):
 
 
 def test_truncated_weights_are_a_checksum_error_that_names_the_file(tmp_path, monkeypatch):
-    path = shutil.copytree(zoo.ROOT / "image-shift", tmp_path / "image-shift") / "model.keras"
+    path = (
+        shutil.copytree(pretrained.ROOT / "image-shift", tmp_path / "image-shift") / "model.keras"
+    )
     path.write_bytes(path.read_bytes()[:-100])
-    monkeypatch.setattr(zoo, "ROOT", tmp_path)
+    monkeypatch.setattr(pretrained, "ROOT", tmp_path)
     with pytest.raises(ValueError, match="checksum") as error:
         zoo.load("image-shift")
     assert str(path) in str(error.value)
@@ -231,7 +235,7 @@ def test_a_zoo_model_can_be_fine_tuned_and_saved_again(tmp_path):
 def test_a_view_of_a_ramp_shows_where_it_was_taken(height, width, offset, span):
     down, right = np.indices((height, width)) - (np.array([[[height]], [[width]]]) - 1) / 2
     centre, spans = np.array([[[offset, -offset], [span, span]]], "float32").swapaxes(0, 1)
-    views = resampling.view(np.array([right + 2 * down], "float32"), centre, spans, 8)
+    views = thumbnails.view(np.array([right + 2 * down], "float32"), centre, spans, 8)
     steps = (np.arange(8) - 3.5) * span / 8
     expected = offset + steps + 2 * (steps[:, None] - offset)
     np.testing.assert_allclose(ops.convert_to_numpy(views)[0], expected, atol=0.02)
@@ -241,5 +245,5 @@ def test_a_view_of_a_ramp_shows_where_it_was_taken(height, width, offset, span):
 def test_grey_agrees_with_pillow(mode):
     pixels = np.random.default_rng(0).integers(256, size=(9, 9, 4), dtype="uint8")
     image = Image.fromarray(pixels).convert(mode)
-    grey = ops.convert_to_numpy(resampling.grey(np.atleast_3d(image)[None]))
+    grey = ops.convert_to_numpy(to_grey(np.atleast_3d(image)[None]))
     np.testing.assert_allclose(grey[0], image.convert("L"), atol=0.51)

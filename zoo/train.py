@@ -13,7 +13,7 @@ from scipy import fft, ndimage
 
 import keras_gae
 from keras_gae import CIR, Ramp, data, transforms, zoo
-from keras_gae.estimation import RotationEstimator, ShiftEstimator, resampling
+from keras_gae.estimation import RotationEstimator, ShiftEstimator, thumbnails
 from keras_gae.estimation.blur import BlurReadout
 from keras_gae.estimation.harmonics import fit_spectrum
 from keras_gae.estimation.judge import Judge
@@ -93,11 +93,11 @@ def photographed_pairs(transform, size, count, noise):
 
 def views_of(images, side):
     span = np.full((1, 2), images.shape[1], "float32")
-    return ops.convert_to_numpy(resampling.view(images, 0 * span, span, side))
+    return ops.convert_to_numpy(thumbnails.view(images, 0 * span, span, side))
 
 
 def masked(views):
-    return ops.convert_to_numpy(resampling.masked(views))
+    return ops.convert_to_numpy(thumbnails.masked(views))
 
 
 def fitted(model, x, y, values, periods):

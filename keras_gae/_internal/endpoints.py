@@ -12,8 +12,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae._internal.batching import MOST_VALUES
 from keras_gae._internal.images import rounded_like
+from keras_gae._internal.inference import MOST_VALUES
 from keras_gae._internal.tensors import Tensor
 
 Endpoints = dict[str, Any]  # `tf.function`s with fixed signatures. The first is the default.

@@ -11,6 +11,7 @@ from keras_gae._internal.tensors import Tensor
 Shape = tuple[int, ...]
 
 FAINTEST, BRIGHTEST = 1e-9, 1e15
+LUMA = np.array([0.299, 0.587, 0.114], "float32")
 CHANNELS_FIRST = " It seems to be channels-first: put them last with `np.moveaxis(images, -3, -1)`."
 
 
@@ -91,6 +92,30 @@ def as_images(image_shape: Shape, **images: Any) -> list[np.ndarray]:
         received = ", ".join(f"{name}.shape={array.shape}" for name, array in arrays.items())
         raise ValueError(f"The images must have the same height and width. Received: {received}")
     return list(arrays.values())
+
+
+def grey(images: Tensor) -> Tensor:
+    """float32 `(n, height, width)` from grey or RGB images. An alpha channel is ignored."""
+    images = ops.cast(images, "float32")
+    if len(images.shape) == 3:
+        return images
+    count = ops.shape(images)[-1]  # It may be unknown until the graph runs.
+    table = np.array([[1, 0, 0, 0], [1, 0, 0, 0], [*LUMA, 0], [*LUMA, 0]], "float32")
+    return ops.sum(images * ops.take(table, count - 1, axis=0)[:count], axis=-1)
+
+
+def as_grey(frames: np.ndarray) -> np.ndarray:
+    """`grey` for arrays, so that one graph serves every dtype and number of channels."""
+    planes = np.moveaxis(frames, -1, 0) if frames.ndim == 4 else [frames]
+    if len(planes) < 3:
+        return np.asarray(planes[0], "float32")
+    red, green, blue = (planes[i].astype("float32") * share for i, share in enumerate(LUMA))
+    return red + green + blue
+
+
+def size_of(images: Tensor) -> Tensor:
+    """`(width, height)` as a float tensor."""
+    return ops.cast(ops.stack([ops.shape(images)[2], ops.shape(images)[1]]), "float32")
 
 
 def pixel_axes(images: Tensor) -> Shape:

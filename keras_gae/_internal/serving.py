@@ -123,9 +123,9 @@ def _write_onnx(
     )
     # These are the steps of `convert.from_function` without its optimizers, which take many minutes
     # over nested loops. ONNX Runtime has its own.
-    frozen = tf_loader.from_function(function, inputs, outputs)
+    definition = tf_loader.from_function(function, inputs, outputs)
     with tf.Graph().as_default() as source:
-        tf.import_graph_def(frozen, name="")
+        tf.import_graph_def(definition, name="")
         graph = tfonnx.process_tf_graph(
             source,
             opset=opset_version,

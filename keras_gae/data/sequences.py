@@ -8,7 +8,7 @@ import numpy as np
 from keras_gae._internal.checks import check_positive, is_dataset
 from keras_gae._internal.images import as_pixels
 from keras_gae.data.batches import Batches, gather
-from keras_gae.data.files.pixels import MOST_CHANNELS
+from keras_gae.data.files.conforming import MOST_CHANNELS
 from keras_gae.data.pairing import FramePairs, Pairing
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from keras_gae._internal.images import grey
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.estimator import Estimator
 from keras_gae.estimation.fitted import Reading
-from keras_gae.estimation.resampling import grey, view
+from keras_gae.estimation.thumbnails import view
 
 NUDGE = 0.05  # The step of the finite differences, in the view's pixels.
 

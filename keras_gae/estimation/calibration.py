@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import images
-from keras_gae._internal.batching import Batched
+from keras_gae._internal.inference import Batched
 from keras_gae._internal.saving import copy_model
 from keras_gae.estimation import harmonics
 from keras_gae.estimation.background import has_plain_background

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import images
-from keras_gae._internal.batching import Batched
+from keras_gae._internal.inference import Batched
 from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.background import quieten

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends
-from keras_gae._internal.batching import Batched
+from keras_gae._internal.inference import Batched
 from keras_gae.estimation.background import quieten
 from keras_gae.estimation.fitted import Periods, Reading, wrap
 from keras_gae.estimation.judge import Trials

@@ -9,8 +9,8 @@ from PIL import Image
 
 from keras_gae._internal import images
 from keras_gae.data import read_image
-from keras_gae.data.files import pictures
-from keras_gae.data.files.pixels import MOST_CHANNELS, conform
+from keras_gae.data.files import stills
+from keras_gae.data.files.conforming import MOST_CHANNELS, conform
 
 SMALLEST_SIDE = 8
 Picture = str | os.PathLike | Image.Image
@@ -71,7 +71,7 @@ def _read(picture: Picture, image_shape: Any) -> np.ndarray:
         return read_image(path, image_shape)  # Not loaded yet, which would cut colour to 8 bits.
     loaded: Any = picture.copy()
     loaded.tile = []
-    return conform([pictures.page_pixels(loaded, path)], image_shape)[0]
+    return conform([stills.page_pixels(loaded, path)], image_shape)[0]
 
 
 def _is_single(shape: images.Shape, image_shape: Any) -> bool:

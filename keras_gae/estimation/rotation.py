@@ -12,12 +12,13 @@ from keras import ops
 
 from keras_gae._internal import algebra, backends
 from keras_gae._internal.algebra import turned_back
+from keras_gae._internal.images import size_of
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.blur import BlurReadout
 from keras_gae.estimation.estimator import varies
 from keras_gae.estimation.fitted import Reading
-from keras_gae.estimation.resampling import masked, size_of
+from keras_gae.estimation.thumbnails import masked
 
 RADIANS = math.pi / 180
 # A pair needs no search if it fits this well about the centre, and a free centre would move by no

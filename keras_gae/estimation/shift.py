@@ -6,12 +6,12 @@ import keras
 from keras import ops
 
 from keras_gae._internal.algebra import TINY, normal_equations, scaled, solve
+from keras_gae._internal.images import size_of
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.regression import Codebook
-from keras_gae.estimation.resampling import size_of
 from keras_gae.estimation.spectrum import SpectralReadout
 
 MISMATCH_LIMIT = 0.12  # Confidence is halved here.

@@ -10,8 +10,8 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import algebra, backends, images, randomness
-from keras_gae._internal.batching import Batched
 from keras_gae._internal.checks import check_positive
+from keras_gae._internal.inference import Batched
 from keras_gae._internal.schedules import as_ramp
 from keras_gae._internal.steps import OneCall
 from keras_gae._internal.symbolic import as_one_layer

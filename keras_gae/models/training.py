@@ -11,7 +11,7 @@ import keras
 from keras import ops
 
 from keras_gae._internal import backends, precision, steps
-from keras_gae._internal.saving import SavedSafely
+from keras_gae._internal.saving import SavedSafely, nested_layers
 from keras_gae._internal.schedules import Clock
 from keras_gae._internal.tensors import Tensor
 from keras_gae.models import inputs, speed
@@ -225,6 +225,11 @@ class PairModel(SavedSafely):
             self.steps_per_execution = before
 
     def make_train_function(self, force: bool = False) -> None:
+        # TensorFlow traces a step twice if it has to make the optimizer's variables there.
+        alone = backends.on_tensorflow() and self.distribute_strategy.num_replicas_in_sync == 1
+        if alone and not self.optimizer.built and all(one.built for one in nested_layers(self)):
+            with self.distribute_strategy.scope():
+                self.optimizer.build(self.trainable_variables)
         steps.make_function(self, "train_function", super().make_train_function, force)
 
     def make_test_function(self, force: bool = False) -> None:

@@ -11,13 +11,13 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends, images
+from keras_gae._internal.images import as_grey, grey
 from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_batch, as_pairs
-from keras_gae.estimation.resampling import grey
 from keras_gae.motion import files, fitting, poses, refining, search, tracking, warping
-from keras_gae.motion.base import ANY_FRAME, as_grey, check_size
 from keras_gae.motion.confidence import Confidence, Signs
+from keras_gae.motion.frames import ANY_FRAME, check_size
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.motion.refining import Fit, Polish
 from keras_gae.motion.search import NO_STARTS, Starts
@@ -254,9 +254,9 @@ def _as_kind(transform: str) -> np.ndarray:
 def _as_frame(frame: Any) -> np.ndarray:
     """One checked frame, as a batch."""
     if isinstance(frame, str | os.PathLike):  # With its own depth and channels.
-        from keras_gae.data.files import stored_pictures
+        from keras_gae.data.files import stored_folder
 
-        frame = stored_pictures.read_one(Path(frame)).pixels
+        frame = stored_folder.read_one(Path(frame)).pixels
     frame = as_batch(frame, ANY_FRAME, "frames")[0]
     if len(frame) > 1:
         raise ValueError(f"Expected one frame at a time. Received: shape={frame.shape}")

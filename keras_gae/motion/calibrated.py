@@ -8,14 +8,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae._internal.batching import Batched
+from keras_gae._internal.images import as_grey
+from keras_gae._internal.inference import Batched
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.estimator import Calibrated
 from keras_gae.estimation.examiner import examine, tabled
 from keras_gae.estimation.fitted import Periods, Reading
 from keras_gae.estimation.judge import Judge
 from keras_gae.estimation.variations import Pairs
-from keras_gae.motion.base import as_grey, sizes_of
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.motion.readout import MOST_PAIRS, FlowReadout
 from keras_gae.motion.summary import SMALLEST, summarize
@@ -63,7 +63,7 @@ class CalibratedFlow(Calibrated):
         ranges = ops.convert_to_numpy(readout.ranges())
         trials = trials._replace(errors=trials.errors / ranges)
         judge = Judge.fit(trials, tolerance / ranges, has_surplus=False)
-        model = cls(sizes_of(network), image_shape, readout, value_shape=value_shape, judge=judge)
+        model = cls(network.sizes, image_shape, readout, value_shape=value_shape, judge=judge)
         model.network.set_weights(network.get_weights())
         return model
 
@@ -71,7 +71,7 @@ class CalibratedFlow(Calibrated):
         return self.readout(summarize(self.network, self.image_shape[:2], x, y))
 
     def get_config(self) -> dict[str, Any]:
-        own = {"sizes": sizes_of(self.network), "image_shape": self.image_shape}
+        own = {"sizes": self.network.sizes, "image_shape": self.image_shape}
         readout = keras.saving.serialize_keras_object(self.readout)
         return super().get_config() | own | {"readout": readout}
 

@@ -7,16 +7,15 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae import zoo
-from keras_gae._internal import images
+from keras_gae._internal import images, pretrained
 from keras_gae._internal.algebra import power
-from keras_gae._internal.batching import Batched
+from keras_gae._internal.images import size_of
+from keras_gae._internal.inference import Batched
+from keras_gae._internal.resampling import sample
 from keras_gae._internal.tensors import Tensor
-from keras_gae.estimation.resampling import size_of
 from keras_gae.motion import fitting, poses
 from keras_gae.motion.alignment import Aligner
 from keras_gae.motion.flow import MotionEstimator
-from keras_gae.motion.pyramid import sample
 from keras_gae.motion.readings import AlignerReading, Movement, tolerated
 
 POINTS = 48  # Of a field, along each side.
@@ -113,11 +112,11 @@ class CameraEstimator(AlignerReading):
 
 
 def _aligner_with(network: Any) -> Aligner:
-    pretrained = zoo.load("image-alignment")
-    aligner = Aligner(network.factors, network.mappings, pretrained.search.harmonics.shape[0])
+    ready = pretrained.load("image-alignment")
+    aligner = Aligner(network.factors, network.mappings, ready.search.harmonics.shape[0])
     aligner.network.set_weights(network.get_weights())
     for name in ("search", "confidence"):
-        getattr(aligner, name).set_weights(getattr(pretrained, name).get_weights())
+        getattr(aligner, name).set_weights(getattr(ready, name).get_weights())
     return aligner
 
 

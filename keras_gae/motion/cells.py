@@ -8,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal.backends import take
+from keras_gae._internal.resampling import edged
 from keras_gae._internal.tensors import Tensor
-from keras_gae.motion.pyramid import edged
 
 CELL = 4
 

@@ -37,10 +37,10 @@ def align_files(
 ) -> dict[str, np.ndarray]:
     """`Aligner.align` for a path. `mask` is an array or the path of a picture.
 
-    With an `output`, the frames are written there, a few at a time, and not returned.
+    With an `output`, which `check_paths` has passed, the frames are written there and not returned.
     """
     source = Path(source)
-    kind = stored.kind_of(source) if output is None else check_paths(source, Path(output), mask)
+    kind = stored.kind_of(source, None if output is None else Path(output))
     place, fixed = reference_frame(kind, source, reference)
     options = {"reference": fixed.seen(), "transform": transform, "mask": read_mask(mask, fixed)}
     follow = functools.partial(aligner.follow, **options)
@@ -117,9 +117,10 @@ def table_path(output: Path) -> Path:
     return output.parent / f"{output.name if is_folder else output.stem}.csv"
 
 
-def check_paths(source: Path, output: Path, mask: Any) -> ModuleType:
-    """The kind of `source`, if writing `output` would destroy nothing but an earlier result."""
-    kind, table = stored.kind_of(source, output), table_path(output)
+def check_paths(source: Path, output: Path, mask: Any) -> None:
+    """Refuse an `output` of another kind than `source`, or one that would destroy other files."""
+    stored.kind_of(source, output)
+    table = table_path(output)
     inputs = [source, *([Path(mask)] if isinstance(mask, str | os.PathLike) else [])]
     names = set(folders.image_names(source)) if source.is_dir() else set()
     destinations.check_apart(output, [*inputs, *(source / name for name in names)])
@@ -132,7 +133,6 @@ def check_paths(source: Path, output: Path, mask: Any) -> ModuleType:
             f"The matrices would replace {table}, which holds something else; name another "
             f"output. Received: {output}"
         )
-    return kind
 
 
 def check_replaceable(output: Path) -> None:

@@ -9,15 +9,15 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends, randomness
-from keras_gae._internal.batching import Batched
+from keras_gae._internal.images import as_grey, grey
+from keras_gae._internal.inference import Batched
 from keras_gae._internal.saving import copy_model
 from keras_gae._internal.tensors import Tensor
-from keras_gae.estimation.resampling import grey
 from keras_gae.models import inputs
 from keras_gae.models.training import PairModel, named_arguments
 from keras_gae.motion import crops, objective, tiles
-from keras_gae.motion.base import ANY_FRAME, as_frames, as_grey, sizes_of, standard_frames
 from keras_gae.motion.calibrated import CalibratedFlow
+from keras_gae.motion.frames import ANY_FRAME, as_frames, standard_frames
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.optimizers import CosineAdam
 
@@ -203,7 +203,7 @@ class MotionEstimator(PairModel):
         return self.network.trainable_variables
 
     def get_config(self) -> dict[str, Any]:
-        own = sizes_of(self.network)
+        own = self.network.sizes
         if hasattr(self, "autoencoder"):
             own["companion"] = keras.saving.serialize_keras_object(self.autoencoder)
             own["companion"].pop("compile_config", None)

@@ -14,21 +14,12 @@ from keras import ops
 from keras_gae._internal import backends
 from keras_gae._internal.algebra import power
 from keras_gae._internal.checks import check_even, check_positive
+from keras_gae._internal.resampling import edged, enlarge, flat_index, grid, sample, within
 from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import ComplexCross, SlidingFactor
-from keras_gae.motion import cells, starts
+from keras_gae.motion import cells, initializers
 from keras_gae.motion.cells import CELL, around, as_channels, as_planes, channel_sum
-from keras_gae.motion.pyramid import (
-    LEVELS,
-    Pyramid,
-    edged,
-    enlarge,
-    flat_index,
-    grid,
-    halve,
-    sample,
-    within,
-)
+from keras_gae.motion.pyramid import LEVELS, Pyramid, halve
 
 RING = np.array([(i, j) for j in (-1, 0, 1) for i in (-1, 0, 1) if i or j], "float32")
 # A cell may take over the movement of these cells, itself first, or take one of these steps.
@@ -99,12 +90,19 @@ class FlowNetwork(keras.Layer):
         self.decide = dense("decide", mappings, 7 + CANDIDATES + MEMORY, 0.1)
         self.detail = dense("detail", mappings + 2 * CELL**2, 64)
         self.finish = dense("finish", 64, CELL**2 * 11 + 1, 0.2)
-        waves, slopes = starts.waves(factors // 2)
+        waves, slopes = initializers.waves(factors // 2)
         self.factor.kernels[0].assign(waves)
         self.phase.kernel.assign(slopes)
-        self.describe.kernels[0].assign(starts.cosines(LOOKS))
-        self.finish.bias.assign(np.pad(starts.interpolation(NEIGHBOURS[:9]), (0, 2 * CELL**2 + 1)))
+        self.describe.kernels[0].assign(initializers.cosines(LOOKS))
+        self.finish.bias.assign(
+            np.pad(initializers.interpolation(NEIGHBOURS[:9]), (0, 2 * CELL**2 + 1))
+        )
         self.built = True
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """The arguments that make a network like this one."""
+        return {"factors": self.factors, "mappings": self.mappings, "passes": self.passes}
 
     def call(
         self, frames: Tensor, watch: Callable[[int, Tensor], None] | None = None

@@ -8,12 +8,12 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends, randomness
+from keras_gae._internal.resampling import edged, grid, sample
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import scenes
-from keras_gae.motion.base import smoothed, standard_frames
 from keras_gae.motion.cells import CELL, as_channels
+from keras_gae.motion.frames import smoothed, standard_frames
 from keras_gae.motion.network import FlowNetwork
-from keras_gae.motion.pyramid import edged, grid, sample
 
 UNKNOWN = 1e9  # Flow of this size, or NaN, is not known, as in Middlebury's files.
 STIFFNESS = 0.05  # What a bend in the flow costs, against a misfit of the frames.

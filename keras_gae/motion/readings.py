@@ -9,14 +9,14 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import images
+from keras_gae._internal.images import size_of
 from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.any_size import AnySizeEstimator
 from keras_gae.estimation.inputs import SMALLEST_SIDE
-from keras_gae.estimation.resampling import size_of
 from keras_gae.motion import poses
 from keras_gae.motion.alignment import RESULTS, Aligner
-from keras_gae.motion.base import ANY_FRAME, as_frames
+from keras_gae.motion.frames import ANY_FRAME, as_frames
 
 SMALL = 48  # Images whose shorter side is no longer than this are read by the spectral readout.
 LOST = 0.01  # Below this confidence, no movement is a better guess than the aligner's.

@@ -6,12 +6,12 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends
+from keras_gae._internal.resampling import linear, sample, smooth
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import fitting, poses
 from keras_gae.motion.cells import CELL
 from keras_gae.motion.network import FlowNetwork
 from keras_gae.motion.patches import PATCH, compare
-from keras_gae.motion.pyramid import linear, sample, smooth
 from keras_gae.motion.views import VIEW, Guess, Pair
 
 PASSES = 2, 2  # Of the flow network there: on the finest level, and on the others.

@@ -7,10 +7,11 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import images
+from keras_gae._internal.resampling import enlarge, grid
 from keras_gae._internal.tensors import Tensor
-from keras_gae.motion.base import smoothed, standard_frames
+from keras_gae.motion.frames import smoothed, standard_frames
 from keras_gae.motion.network import FlowNetwork
-from keras_gae.motion.pyramid import enlarge, grid, halve
+from keras_gae.motion.pyramid import halve
 
 SMALLEST, LARGEST = 128, 2**17  # Frames are enlarged towards this side, or halved to these pixels.
 REGIONS = 3  # Along each side.

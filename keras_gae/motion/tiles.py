@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from PIL import Image
 
-from keras_gae.motion.base import as_grey
+from keras_gae._internal.images import as_grey
 
 WHOLE = 2**21  # The most pixels that are measured at once.
 COARSE = 2**19  # Those of the shrunken frames.

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from keras_gae._internal.images import as_grey
 from keras_gae.motion import poses
-from keras_gae.motion.base import as_grey
 from keras_gae.motion.confidence import Signs
 from keras_gae.motion.search import NO_STARTS, Starts
 

@@ -4,11 +4,12 @@ from typing import NamedTuple, Self
 
 from keras import ops
 
+from keras_gae._internal.resampling import Kernel, linear
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import poses
-from keras_gae.motion.base import standard
+from keras_gae.motion.frames import standard
 from keras_gae.motion.poses import Window
-from keras_gae.motion.pyramid import Kernel, Pyramid, linear
+from keras_gae.motion.pyramid import Pyramid
 
 VIEW = 96  # The side of the views on which the flow is found.
 

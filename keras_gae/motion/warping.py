@@ -9,9 +9,9 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends, images
+from keras_gae._internal.resampling import cubic, sample
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import poses
-from keras_gae.motion.pyramid import cubic, sample
 from keras_gae.motion.tracking import SURE, Result
 
 

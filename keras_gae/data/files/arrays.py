@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from keras_gae.data.files.pixels import MOST_CHANNELS, check_size, reading, to_float
+from keras_gae.data.files.conforming import MOST_CHANNELS, check_size, reading, to_float
 
 SUFFIXES = (".npy", ".npz")
 ERRORS = (zipfile.BadZipFile, zlib.error)

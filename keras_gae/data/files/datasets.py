@@ -14,7 +14,7 @@ import numpy as np
 from keras_gae._internal.atomic import naming_a_full_disk
 from keras_gae._internal.checks import check_positive
 from keras_gae.data.batches import Batches, pair_batch
-from keras_gae.data.files.pixels import conform
+from keras_gae.data.files.conforming import conform
 from keras_gae.data.files.readers import frames, read_pairs
 from keras_gae.data.partners import number_groups
 

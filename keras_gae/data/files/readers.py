@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_gae.data.files import arrays, containers, folders, pictures, table
-from keras_gae.data.files.pixels import Shape, conform, reading
+from keras_gae.data.files import arrays, containers, folders, stills, table
+from keras_gae.data.files.conforming import Shape, conform, reading
 
 Named = tuple[str, np.ndarray]
 
@@ -129,7 +129,7 @@ def _decoded(path: Path) -> Iterator[np.ndarray]:
 
         return video.frames(path)
     if not is_tiff(path):
-        return pictures.pages(path)
+        return stills.pages(path)
     from keras_gae.data.files import tiff
 
     return tiff.frames(path)

@@ -35,12 +35,12 @@ class Frame(NamedTuple):
 
 def kind_of(source: Path, output: Path | None = None) -> ModuleType:
     """The module that reads `source`, and can write `output`. Its libraries are imported now."""
-    from keras_gae.data.files import stored_pictures, stored_tiff, stored_video
+    from keras_gae.data.files import stored_folder, stored_tiff, stored_video
 
     if source.is_dir():
         if output and output.suffix.lower() in FILE_SUFFIXES:
             raise ValueError(f"The output of a folder is a folder. Received: {output}")
-        return stored_pictures
+        return stored_folder
     module: ModuleType
     if is_tiff(source):
         kind, module = "a TIFF stack", stored_tiff

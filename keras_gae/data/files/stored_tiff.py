@@ -11,7 +11,7 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from keras_gae.data.files import tiff
-from keras_gae.data.files.pixels import reading, upright
+from keras_gae.data.files.conforming import reading, upright
 from keras_gae.data.files.stored import Frame
 
 SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")

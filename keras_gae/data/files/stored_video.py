@@ -13,7 +13,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from keras_gae.data.files import containers, encoders, video
-from keras_gae.data.files.pixels import reading
+from keras_gae.data.files.conforming import reading
 from keras_gae.data.files.stored import Frame, overlapped
 
 SUFFIXES = containers.SUFFIXES

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from keras_gae.data.files import folders
-from keras_gae.data.files.pixels import reading
+from keras_gae.data.files.conforming import reading
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 # Words in a header. Other columns, such as an id or a note, are no values.

@@ -13,7 +13,7 @@ import tifffile
 from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from keras_gae.data.files.pixels import (
+from keras_gae.data.files.conforming import (
     MOST_CHANNELS,
     MOST_PIXELS,
     check_size,

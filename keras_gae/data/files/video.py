@@ -10,7 +10,7 @@ import av
 import numpy as np
 
 from keras_gae.data.files import containers
-from keras_gae.data.files.pixels import check_size, reading, resize, to_float
+from keras_gae.data.files.conforming import check_size, reading, resize, to_float
 
 # FFmpeg goes by content, not by name, and its playlist formats open other files and URLs.
 CONTAINERS = "mov,matroska,avi,mpeg,mpegvideo,mpegts,asf,flv,ogg,mxf,yuv4mpegpipe"

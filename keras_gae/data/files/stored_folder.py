@@ -11,8 +11,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from PIL.ImageFile import ImageFile
 
-from keras_gae.data.files import folders, pictures, stored_tiff
-from keras_gae.data.files.pixels import check_size, reading, upright
+from keras_gae.data.files import folders, stills, stored_tiff
+from keras_gae.data.files.conforming import check_size, reading, upright
 from keras_gae.data.files.readers import is_tiff
 from keras_gae.data.files.stored import Frame, overlapped
 
@@ -59,9 +59,9 @@ def _tiff(path: Path) -> Frame:
 
 
 def _picture(path: Path) -> tuple[np.ndarray, Save]:
-    with reading(path, RuntimeError, *pictures.ERRORS), pictures.opened(path) as picture:
+    with reading(path, RuntimeError, *stills.ERRORS), stills.opened(path) as picture:
         check_size(picture.height, picture.width)
-        if pictures.page_count(picture) > 1:
+        if stills.page_count(picture) > 1:
             raise ValueError(SEVERAL)
         return _deep(picture, path) or _through_pillow(picture)
 
@@ -90,7 +90,7 @@ def _through_pillow(picture: ImageFile) -> tuple[np.ndarray, Save]:
 def _deep(picture: ImageFile, path: Path) -> tuple[np.ndarray, Save] | None:
     """Those that may be of 16 bits in several channels, of which Pillow would keep 8."""
     tile: Any = picture.tile[0] if picture.tile else None
-    if picture.format == "PNG" and ";16" in pictures.raw_mode(picture):
+    if picture.format == "PNG" and ";16" in stills.raw_mode(picture):
         pixels = imagecodecs.png_decode(path.read_bytes())
         encode: Any = partial(imagecodecs.png_encode, level=1)
     elif picture.format == "JPEG2000":

@@ -6,22 +6,6 @@ from keras import ops
 from keras_gae._internal.tensors import Tensor
 
 BLUR = 0.6  # The Gaussian's width, in the coarser of the view's and the image's pixels.
-LUMA = np.array([0.299, 0.587, 0.114], "float32")
-
-
-def grey(images: Tensor) -> Tensor:
-    """float32 `(n, height, width)` from grey or RGB images. An alpha channel is ignored."""
-    images = ops.cast(images, "float32")
-    if len(images.shape) == 3:
-        return images
-    count = ops.shape(images)[-1]  # It may be unknown until the graph runs.
-    table = np.array([[1, 0, 0, 0], [1, 0, 0, 0], [*LUMA, 0], [*LUMA, 0]], "float32")
-    return ops.sum(images * ops.take(table, count - 1, axis=0)[:count], axis=-1)
-
-
-def size_of(images: Tensor) -> Tensor:
-    """`(width, height)` as a float tensor."""
-    return ops.cast(ops.stack([ops.shape(images)[2], ops.shape(images)[1]]), "float32")
 
 
 def view(images: Tensor, centre: Tensor, span: Tensor, size: int) -> Tensor:

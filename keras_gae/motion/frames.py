@@ -7,10 +7,10 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import images
+from keras_gae._internal.images import grey
+from keras_gae._internal.resampling import edged
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_pairs
-from keras_gae.estimation.resampling import LUMA, grey
-from keras_gae.motion.pyramid import edged
 
 MOST_PIXELS = 2**26
 ANY_FRAME: Any = (None, None, None)
@@ -27,15 +27,6 @@ def check_size(*batches: np.ndarray) -> None:
     for z in batches:
         if z.shape[1] * z.shape[2] > MOST_PIXELS:
             raise ValueError(f"A frame may have {MOST_PIXELS:,} pixels. Received: shape={z.shape}")
-
-
-def as_grey(frames: np.ndarray) -> np.ndarray:
-    """`grey` for arrays, so that one graph serves every dtype and number of channels."""
-    planes = np.moveaxis(frames, -1, 0) if frames.ndim == 4 else [frames]
-    if len(planes) < 3:
-        return np.asarray(planes[0], "float32")
-    red, green, blue = (planes[i].astype("float32") * share for i, share in enumerate(LUMA))
-    return red + green + blue
 
 
 def standard_frames(inputs: Sequence[Tensor]) -> Tensor:
@@ -71,8 +62,3 @@ def smoothed(frames: Tensor, times: int = 1) -> Tensor:
         z = z[:, 2:] + 2 * z[:, 1:-1] + z[:, :-2]
         z = (z[..., 2:] + 2 * z[..., 1:-1] + z[..., :-2]) / 16
     return z
-
-
-def sizes_of(network: Any) -> dict[str, Any]:
-    """The arguments that make a `FlowNetwork` like this one."""
-    return {name: getattr(network, name) for name in ("factors", "mappings", "passes")}

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
-from keras_gae.data.files.pixels import (
+from keras_gae.data.files.conforming import (
     BACKGROUND,
     MOST_PIXELS,
     check_size,
