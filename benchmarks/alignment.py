@@ -1,6 +1,6 @@
 """`image-alignment` beside its peers: the figures of docs/alignment.md.
 
-    python benchmarks/alignment.py [hard] [oxford] [small] [stack] [video] [waits]
+    python benchmarks/alignment.py [hard] [calibration] [oxford] [small] [stack] [video] [waits]
 
 Needs opencv-python-headless, and the data of docs/development.md in `$KERAS_GAE_TEST_DATA`. The
 settings were chosen on procedural pairs and on other photographs.
@@ -8,6 +8,7 @@ settings were chosen on procedural pairs and on other photographs.
 
 import argparse
 import functools
+import itertools
 import os
 import tempfile
 import time
@@ -19,6 +20,8 @@ import hard_pairs
 import numpy as np
 import tifffile
 from common import alone, table
+from photographs import as_bytes
+from photographs import photographs as other_photographs
 from PIL import Image
 from scipy import ndimage
 
@@ -85,6 +88,25 @@ def hard():
     counts["All"] = sum(counts.values())
     rows = ([k, *(" / ".join(map(str, n)) if n[0] else "" for n in z)] for k, z in counts.items())
     table(["Pairs / sure and right / sure and wrong", "Ours", "SIFT", "`image-shift`"], rows)
+
+
+def calibration():
+    rows = []
+    for _, x, y, truth in hard_pairs.cases(map(Image.fromarray, as_bytes(*other_photographs()))):
+        found = {key: z[0] for key, z in load().estimate(x, y).items()}
+        off = np.inf if truth is None else hard_pairs.error(found["matrix"], truth)
+        rows.append((found["confidence"], found["error"], off))
+    confidence, expected, off = np.transpose(rows)
+
+    def row(low, high):
+        own = (low <= confidence) & (confidence < high + (high == 1))
+        shares = (f"{np.mean(z[own]):.2f}" for z in (confidence, off <= 1))
+        medians = (f"{np.median(z[own]):.2g}" for z in (expected, off))
+        return f"{low} to {high}", own.sum(), *shares, np.sum(off[own] > 3), *medians
+
+    header = ["Confidence", "Pairs", "Its mean", "Share within 1 px", "Over 3 px off"]
+    header += ['Median `"error"`', "Median true error"]
+    table(header, (row(*ends) for ends in itertools.pairwise([0, 0.1, 0.5, 0.9, 1])))
 
 
 def oxford():
@@ -197,7 +219,9 @@ def waits():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (hard, oxford, small, stack, video, waits)}
+    parts = {
+        part.__name__: part for part in (hard, calibration, oxford, small, stack, video, waits)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for part in parser.parse_args().parts:
