@@ -30,8 +30,8 @@ def _plain(rng: Rng, bank: np.ndarray) -> np.ndarray:
     faint = spread(rng, 0.003, 0.1) * rng.choice(bank)
     scene = rng.uniform(0.1, 0.8) + spread(rng, 0.01, 0.2) * scenes.wave(rng, at, 5) + faint
     for _ in range(rng.integers(1, 7)):
-        cover = scenes.outline(rng, at * spread(rng, 1.3, 4), SIDE // 2)
-        paint = rng.random() + spread(rng, 0.03, 1) * rng.choice(bank)
+        cover = scenes.outline(rng, at * spread(rng, 1.3, 5), SIDE // rng.choice([2, 2, 20]))
+        paint = rng.random() + spread(rng, 0.05, 1.5) * rng.choice(bank)
         scene += cover * (paint - scene)
     return ndimage.gaussian_filter(scene, spread(rng, 0.5, 8) * (rng.random() < 0.4))
 
@@ -45,6 +45,9 @@ def _pair(rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray) -> t
     scale = min(spread(rng, 0.5, 2), 0.9 * SIDE / width) * direction(rng)
     related, trouble = True, rng.random()
     back = _apply(np.linalg.inv(matrix), right + 1j * down) + grid[0, 0]
+    if rng.random() < 0.25:  # Living things, air and lenses bend a scene a little.
+        waves = (normal(rng) * scenes.wave(rng, grid / width, f) for f in (15, 40, 100))
+        back += spread(rng, 0.1, 0.7) * sum(waves)
     if trouble < 0.1:
         related, back = False, back.conj()  # A mirror image, or another scene.
     elif trouble < 0.17:

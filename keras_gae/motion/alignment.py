@@ -192,12 +192,10 @@ class Aligner(SavedSafely):
         given = Starts(ops.reshape(starts.pose, (-1, 3, 3)), *starts[1:])
         starts = backends.branch(searching, lambda: self.search.starts(*pair), lambda: given)
         more = ops.cast(searching, "int32")  # A pose from the search is further off.
-
-        def refine(_: Tensor, last: tuple[Guess, Fit]) -> tuple[Guess, Fit]:
-            return refining.by_flow(self.network, pair, last[0])
-
-        first = pair.guess(starts.pose, starts.sign), Fit(*len(Fit._fields) * [starts.votes])
-        guess, known = _winners(pair, *ops.fori_loop(0, 1 + more, refine, first), starts.votes)
+        rivals = refining.by_flow(
+            self.network, pair, pair.guess(starts.pose, starts.sign), 1 + more
+        )
+        guess, known = _winners(pair, *rivals, starts.votes)
         return self._finish(pair, guess, refining.by_patches(pair, guess, 3 + more), known, kind)
 
     def _finish(
@@ -238,8 +236,12 @@ def _winners(pair: Pair, rivals: Guess, fits: Fit, votes: Tensor) -> tuple[Guess
     count = pair.y.images
     scores = ops.reshape(fits.support * ops.sqrt(fits.spread + 1e-6), (count, -1))
     best = backends.argmax(scores) + ops.arange(count, dtype="int32")
-    guess, fit = keras.tree.map_structure(lambda z: backends.take(z, best), (rivals, fits))
-    apart = guess.distance(rivals.pose, *pair.overlap(guess)) > 1.5 * guess.coarsest * guess.unit
+    guess, (*fit, shares) = keras.tree.map_structure(
+        lambda z: backends.take(z, best), (rivals, fits)
+    )
+    # Poses that differ only where there is nothing to see are no rivals.
+    distance = guess.distance(rivals.pose, list(guess.window.points(refining.POINTS)), shares)
+    apart = distance > 1.5 * guess.coarsest * guess.unit
     apart, votes = (ops.reshape(z, (count, -1)) for z in (apart, votes))
     lead = 1 - ops.max(ops.where(apart, scores, 0.0), axis=1) / (ops.max(scores, axis=1) + 1e-9)
     return guess, [*fit, lead, ops.max(ops.where(apart, 0.0, votes), axis=1)]

@@ -11,7 +11,7 @@ from keras_gae._internal.tensors import Tensor
 class Signs(NamedTuple):
     """What is known of each of k poses. Lengths are in y's pixels."""
 
-    support: Tensor  # This and the next three are a `refining.Fit`.
+    support: Tensor  # This and the next three are of a `refining.Fit`.
     dissent: Tensor
     spread: Tensor
     misfit: Tensor

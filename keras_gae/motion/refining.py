@@ -25,10 +25,16 @@ class Fit(NamedTuple):
     dissent: Tensor  # The share whose patches match, but move otherwise.
     spread: Tensor  # How widely the first lie: the root of the determinant of their covariance.
     misfit: Tensor  # The share of the patches' energy that it leaves unexplained.
+    shares: Tensor  # Of the support, at each of the window's points: `(k, POINTS, POINTS)`.
 
 
-def by_flow(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]:
-    """The poses after one robust fit to the flow that they leave."""
+def by_flow(network: FlowNetwork, pair: Pair, guess: Guess, rounds: Tensor) -> tuple[Guess, Fit]:
+    """The poses after so many rounds of a robust fit to the flow that they leave."""
+    none = Fit(*4 * [guess.sign], guess.sign[:, None, None] * ops.ones((POINTS, POINTS), "float32"))
+    return ops.fori_loop(0, rounds, lambda _, last: _round(network, pair, last[0]), (guess, none))
+
+
+def _round(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]:
     window = guess.window
     least = ops.maximum(0.5, 0.3 * VIEW * guess.finest)[:, None]
     window = window._replace(extent=ops.maximum(window.extent, least))
@@ -62,6 +68,7 @@ def by_flow(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]
         ops.sum(trust * (1 - agreeing) ** 2, axis=1) / count,
         ops.sqrt(ops.relu(poses.determinant(covariance))),
         1 - ops.sum(energy * patches.match * agreeing, axis=1) / (ops.sum(energy, axis=1) + 1e-6),
+        ops.reshape(shares, (-1, POINTS, POINTS)),
     )
     return pair.guess(window.changed(guess.pose, change), guess.sign), fit
 
