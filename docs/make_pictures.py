@@ -49,7 +49,7 @@ def frames() -> Figure:
     matrix = zoo.load("image-alignment").estimate(x, other)["matrix"][0]
     after = plots.alignment(x, other, matrix).axes[1].images[0].get_array()
     pictures = {"a frame": x, "another view": other, "aligned": after}
-    pictures["flow to the next"] = flow_colours(flow, top_speed(flow))
+    pictures["optical flow"] = flow_colours(flow, top_speed(flow))
     figure = Figure(figsize=SIZE, layout="constrained")
     for axes, (name, picture) in zip(figure.subplots(2, 2).flat, pictures.items(), strict=True):
         axes.imshow(picture)

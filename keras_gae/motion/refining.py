@@ -30,7 +30,8 @@ class Fit(NamedTuple):
 
 def by_flow(network: FlowNetwork, pair: Pair, guess: Guess, rounds: Tensor) -> tuple[Guess, Fit]:
     """The poses after so many rounds of a robust fit to the flow that they leave."""
-    none = Fit(*4 * [guess.sign], guess.sign[:, None, None] * ops.ones((POINTS, POINTS), "float32"))
+    shares = guess.sign[:, None, None] * ops.ones((POINTS, POINTS), "float32")
+    none = Fit._make([*4 * [guess.sign], shares])
     return ops.fori_loop(0, rounds, lambda _, last: _round(network, pair, last[0]), (guess, none))
 
 
