@@ -111,13 +111,13 @@ def by_patches(pair: Pair, guess: Guess, steps: Tensor) -> Polish:
             for i, z in enumerate(inner.points(POINTS))
         ]
         patches = compare(pair, guess._replace(pose=last.pose), at, None, spacing, smooth)
-        change, known = fitting.fit(
-            patches.evidence, last.known * ops.where(progress > 1, 0.7, 0.25)
-        )
+        # The prior damps each step, so that what a sparse scene leaves open does not wander.
+        earlier = last.known * ops.where(progress > 1, 0.7, 0.25)
+        change, known = fitting.fit(patches.evidence, earlier + prior)
         support = ops.sum(patches.seen * patches.roundness * patches.match**2, axis=1)
         support = support / (ops.sum(patches.seen, axis=1) + 0.05 * POINTS**2)
         pose = window.changed(last.pose, fitting.as_matrix(change))
-        return Polish(pose, known, support, ops.sqrt(ops.sum(ops.square(change), axis=1)))
+        return Polish(pose, known - prior, support, ops.sqrt(ops.sum(ops.square(change), axis=1)))
 
     prior = np.eye(8, dtype="float32") * (4 / coarse**2)[:, None, None]
     return ops.fori_loop(0, steps, step, Polish(guess.pose, prior, fine, fine))
