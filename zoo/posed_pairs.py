@@ -21,7 +21,10 @@ def posed_pairs(
     pictures += [_plain(rng, bank) for _ in range(len(pictures) // 2)]
     for _ in range(count):
         first, second = (pictures[i] for i in rng.choice(len(pictures), 2, replace=False))
-        yield _pair(rng, first, second, bank)
+        if rng.random() < 0.08:
+            yield _pair(rng, *_pages(rng), bank, unrelated=0.4)
+        else:
+            yield _pair(rng, first, second, bank)
 
 
 def _plain(rng: Rng, bank: np.ndarray) -> np.ndarray:
@@ -36,7 +39,20 @@ def _plain(rng: Rng, bank: np.ndarray) -> np.ndarray:
     return ndimage.gaussian_filter(scene, spread(rng, 0.5, 8) * (rng.random() < 0.4))
 
 
-def _pair(rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray) -> tuple:
+def _pages(rng: Rng) -> list[np.ndarray]:
+    """Two scenes of one layout, as pages and facades are: rows of a few signs, in another order."""
+    height = rng.integers(6, 26)
+    signs = ndimage.gaussian_filter(rng.normal(size=(24, height, height // 2 + 1)), (0, 1.2, 1.2))
+    signs = np.pad(signs > 0, [(0, 5), (0, rng.integers(1, height)), (0, 1)]).astype("float32")
+    shape = 2, SIDE // signs.shape[1] + 1, SIDE // signs.shape[2] + 1
+    pages = signs[rng.integers(len(signs), size=shape)].swapaxes(2, 3)
+    pages = pages.reshape(2, shape[1] * signs.shape[1], -1)[:, :SIDE, :SIDE]
+    return list(0.9 - 0.7 * pages)
+
+
+def _pair(
+    rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray, unrelated: float = 0.05
+) -> tuple:
     width = int(spread(rng, 24, 100) if rng.random() < 0.12 else spread(rng, 100, 700))
     height = int(max(width * rng.uniform(0.6, 1), 24))
     matrix = _pose(rng, width, height)
@@ -48,12 +64,14 @@ def _pair(rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray) -> t
     if rng.random() < 0.25:  # Living things, air and lenses bend a scene a little.
         waves = (normal(rng) * scenes.wave(rng, grid / width, f) for f in (15, 40, 100))
         back += spread(rng, 0.1, 0.7) * sum(waves)
-    if trouble < 0.1:
-        related, back = False, back.conj()  # A mirror image, or another scene.
-    elif trouble < 0.17:
+    if trouble < unrelated:
+        related = False
+    elif trouble < unrelated + 0.05:
+        related, back = False, back.conj()  # A mirror image.
+    elif trouble < unrelated + 0.12:
         related, scene = False, _repeating(rng, scene, int(abs(scale) * height / 5) + 3)
     frames = np.stack(
-        [_view(scene, grid * scale), _view(other if trouble < 0.05 else scene, back * scale)]
+        [_view(scene, grid * scale), _view(other if trouble < unrelated else scene, back * scale)]
     )
     if rng.random() < 0.5:
         frames = 0.4 + (frames - frames.mean()) * spread(rng, 0.15, 1)

@@ -10,12 +10,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_gae._internal import backends, images
+from keras_gae._internal import backends
 from keras_gae._internal.images import as_grey, grey
 from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_batch, as_pairs
-from keras_gae.motion import files, fitting, poses, refining, search, tracking, warping
+from keras_gae.motion import files, fitting, masks, poses, refining, search, tracking, warping
 from keras_gae.motion.confidence import Confidence, Signs
 from keras_gae.motion.frames import ANY_FRAME, check_size
 from keras_gae.motion.network import FlowNetwork
@@ -78,9 +78,9 @@ class Aligner(SavedSafely):
         """
         kind, (x, y) = _as_kind(transform), as_pairs(x, y, ANY_FRAME, one_size=False)
         check_size(x, y)
-        masks = _as_masks(mask, x.shape[:3])
+        counted = masks.as_masks(mask, x.shape[:3])
         found = [
-            self._run(as_grey(x[i : i + 1]), as_grey(y[i : i + 1]), masks[i], kind)
+            self._run(as_grey(x[i : i + 1]), as_grey(y[i : i + 1]), counted[i], kind)
             for i in range(len(x))
         ]
         return {key: np.concatenate([one[key] for one in found]) for key in RESULTS}
@@ -142,7 +142,7 @@ class Aligner(SavedSafely):
         tracker = tracking.Tracker(
             lambda x, y, mask, starts: self._run(x, y, mask, kind, starts),
             as_grey(reference),
-            _as_masks(mask, reference.shape[:3])[0],
+            masks.as_masks(mask, reference.shape[:3])[0],
         )
         for frame, result in tracker.follow(map(_as_frame, frames)):
             moved = warping.aligned(frame[0], result, reference.shape[1:3])
@@ -152,6 +152,7 @@ class Aligner(SavedSafely):
         self, x: Any, y: Any, mask: Any, kind: Any, starts: Starts = NO_STARTS
     ) -> dict[str, np.ndarray]:
         """`register` for arrays."""
+        x, mask = (x, mask) if mask.all() else masks.without_small_holes(x, mask)
         return keras.tree.map_structure(np.asarray, self._compiled()(x, y, mask, kind, starts))
 
     # The graph.
@@ -190,7 +191,7 @@ class Aligner(SavedSafely):
         """
         pair, searching = Pair.of(x, y, mask), ops.shape(starts.sign)[0] < 1
         given = Starts(ops.reshape(starts.pose, (-1, 3, 3)), *starts[1:])
-        starts = backends.branch(searching, lambda: self.search.starts(*pair), lambda: given)
+        starts = backends.branch(searching, lambda: self.search.starts(*pair[:3]), lambda: given)
         more = ops.cast(searching, "int32")  # A pose from the search is further off.
         rivals = refining.by_flow(
             self.network, pair, pair.guess(starts.pose, starts.sign), 1 + more
@@ -264,21 +265,3 @@ def _as_frame(frame: Any) -> np.ndarray:
         raise ValueError(f"Expected one frame at a time. Received: shape={frame.shape}")
     check_size(frame)
     return frame
-
-
-def _as_masks(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """`(n, 1, height, width)` ones and zeros."""
-    mask = np.ones((1, 1), bool) if mask is None else _checked_mask(mask, shape)
-    return np.broadcast_to(mask.astype("float32"), shape)[:, None]
-
-
-def _checked_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
-    mask = images.as_array(mask, "mask")
-    if mask.shape not in (shape, shape[1:], (1, *shape[1:])) or len(np.unique(mask[mask != 0])) > 1:
-        raise ValueError(
-            f"`mask` must be boolean, in the frame's shape {shape[1:]}. "
-            f"Received: shape={mask.shape}, dtype={mask.dtype}"
-        )
-    if not mask.any():
-        raise ValueError("`mask` is True where pixels count, but it is False everywhere.")
-    return mask != 0

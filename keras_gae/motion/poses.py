@@ -60,6 +60,11 @@ def lattice(count: int) -> tuple[np.ndarray, np.ndarray]:
     return right, down
 
 
+def spread_over(size: Tensor, count: int) -> list[Tensor]:
+    """That lattice, in the pixels of a frame of `(width, height)`."""
+    return [(at + 1) * size[i] / 2 - 0.5 for i, at in enumerate(lattice(count))]
+
+
 def is_sound(change: Tensor) -> Tensor:
     """Whether a change, in a window's coordinates, leaves it whole and partly in its place."""
     limits = np.array([[0.6, 0.6, 1.5], [0.6, 0.6, 1.5], [0.6, 0.6, 0.6]], "float32")
@@ -74,9 +79,10 @@ class Window(NamedTuple):
     extent: Tensor  # Half its width and height in them, `(k, 2)`.
 
     @classmethod
-    def shared(cls, poses: Tensor, x_size: Tensor, y_size: Tensor, count: int = 32) -> Self:
-        points = [(at + 1) * x_size[i] / 2 - 0.5 for i, at in enumerate(lattice(count))]
-        outside = (1 - inside(y_size, apply(poses, *points)))[..., None] * 1e6
+    def shared(cls, poses: Tensor, x_size: Tensor, y_size: Tensor, counts: Tensor) -> Self:
+        """`counts` is 1 for each square of a lattice over x that is not masked: `(1, n, n)`."""
+        points = spread_over(x_size, count := counts.shape[1])
+        outside = (1 - counts * inside(y_size, apply(poses, *points)))[..., None] * 1e6
         points = ops.stack(points, axis=-1)
         low, high = ops.min(points + outside, (1, 2)), ops.max(points - outside, (1, 2))
         low, high = ops.where(low > high, x_size / 2, low), ops.where(low > high, x_size / 2, high)

@@ -37,8 +37,10 @@ def by_flow(network: FlowNetwork, pair: Pair, guess: Guess, rounds: Tensor) -> t
 
 def _round(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]:
     window = guess.window
-    least = ops.maximum(0.5, 0.3 * VIEW * guess.finest)[:, None]
-    window = window._replace(extent=ops.maximum(window.extent, least))
+    # The views show the middle of a long strip, and are neither very narrow nor much enlarged.
+    longer = ops.minimum(1.0, 6 * ops.min(window.extent, axis=1, keepdims=True))
+    least = ops.maximum(longer / 2, 0.3 * VIEW * guess.finest[:, None])
+    window = window._replace(extent=ops.maximum(ops.minimum(window.extent, longer), least))
     pixel, points = 2 * window.extent / VIEW, list(window.points(VIEW))
     spacing = ops.sqrt(pixel[:, 0] * pixel[:, 1])
     seen = pair.seen(guess, list(window.points(VIEW // CELL)), CELL / 2 * spacing)

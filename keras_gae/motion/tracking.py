@@ -1,6 +1,7 @@
 """Following a sequence of frames: each starts from the last one's pose, against a key frame."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from keras_gae.motion.confidence import Signs
 from keras_gae.motion.search import NO_STARTS, Starts
 
 AHEAD, AHEAD_PIXELS = 8, 2**23  # The most frames that are tracked together, and their pixels.
+FEWEST = 3  # Fewer than these are searched.
 KEYS = 16  # The most key frames that are kept.
 OVERLAP = 0.4  # The share of a frame that a key frame must show to serve it.
 PATIENCE = 4  # After so many searches in vain, one frame stands for those tracked with it,
@@ -32,8 +34,8 @@ class Key(NamedTuple):
 class Tracker:
     """Compares each frame with the reference for as long as that shows enough of it.
 
-    A scene that drifts further gets a key frame wherever no earlier one serves. Errors then add up
-    over those few, not over all frames, and not at all once the scene is back.
+    A scene that drifts further, or changes, gets a key frame wherever no earlier one serves. Errors
+    then add up over those few, not over all frames, and not at all once the scene is back.
 
     Args:
         register: `Aligner.register` for arrays, without its `kind`.
@@ -51,72 +53,106 @@ class Tracker:
             "sign": np.float32(1),
         }
         self._keys = [Key(reference, same)]
-        self._last = self._keys[0]  # The latest frame that was aligned.
+        self._stale: list[Key] = []  # Keys that the scene no longer looks like.
+        self._key = self._keys[0]  # The one in use.
+        self._recent = deque(self._keys, AHEAD)  # The latest frames that were aligned.
         self._found: Signs | None = None  # By the latest search, which tracking must keep up with.
-        self._misses = 0  # Searches in vain since then.
+        self._misses, self._missed = 0, reference  # Searches in vain since then, and the latest.
 
     def follow(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Result]]:
         for shape, run in itertools.groupby(frames, np.shape):
             count = int(np.clip(AHEAD_PIXELS // (shape[1] * shape[2]), 1, AHEAD))
             while ahead := list(itertools.islice(run, count)):
-                greys, key = [as_grey(frame) for frame in ahead], self._key_for(self._last)
-                tracked = self._tracked(key, greys, count)
-                lost = tracked[0] is not None and self._still_lost(greys)
+                greys = [as_grey(frame) for frame in ahead]
+                lost = self._still_lost(greys)
+                tracked = self._tracked(greys, count)
                 for frame, grey, result in zip(ahead, greys, tracked, strict=True):
                     yield frame, self._settled(grey, result, lost)
 
-    def _tracked(self, key: Key, greys: list[np.ndarray], count: int) -> Sequence[Result | None]:
+    def _still_lost(self, greys: list[np.ndarray]) -> bool:
+        """Whether to spare these frames a search, as the last of them has had one in vain."""
+        if self._misses < PATIENCE or self._found is None or len(greys) < FEWEST:
+            return False
+        glances = [_glance(grey) for grey in (self._missed, *greys)]
+        if any(a @ b < ALIKE for a, b in itertools.pairwise(glances)):
+            return False
+        known = [*self._keys, self._recent[-1]]
+        likest = max(known, key=lambda key: _glance(key.grey) @ glances[-1])
+        return self._searched(greys[-1], [likest])["confidence"] < SURE
+
+    def _tracked(self, greys: list[np.ndarray], count: int) -> Sequence[Result | None]:
         """What is found near the last pose, once a search has ruled out rivals."""
-        if self._found is None or len(greys) < 3:
+        if self._found is None or len(greys) < FEWEST:
             return len(greys) * [None]
-        start = self._last.result["matrix"] @ np.linalg.inv(key.result["matrix"])
-        start = start, self._last.result["sign"] * key.result["sign"], self._found.votes
+        key, last = self._key, self._recent[-1].result
+        pose = last["matrix"] @ np.linalg.inv(key.result["matrix"])
+        start = pose, last["sign"] * key.result["sign"], self._found.votes
         starts = Starts(*(np.array(count * [z], "float32") for z in start))
         y = np.concatenate((greys + count * greys[-1:])[:count])
         found = self._register(key.grey, y, self._mask_of(key), starts)
         return [_chained(key, found, i) for i in range(len(greys))]
 
-    def _still_lost(self, greys: list[np.ndarray]) -> bool:
-        """Whether to spare these frames a search, as the last of them has had one in vain."""
-        if self._misses < PATIENCE:
-            return False
-        steady = all(a @ b > ALIKE for a, b in itertools.pairwise(map(_glance, greys)))
-        return steady and self._searched(greys[-1])["confidence"] < SURE
-
     def _settled(self, grey: np.ndarray, tracked: Result | None, lost: bool) -> Result:
-        reference = self._keys[0]
-        if np.array_equal(grey, reference.grey):
-            self._last = reference
-            return reference.result
-        if tracked is None or self._found is None:
-            result = self._searched(grey)
-        elif tracked["confidence"] >= SURE:
-            keeps_up = tracked["signs"].support > 0.7 * self._found.support
-            result = tracked if keeps_up else self._searched(grey)
+        lost = lost and self._misses > 0
+        if np.array_equal(grey, self._keys[0].grey):
+            result = self._keys[0].result
+        elif tracked and (self._trusts(tracked) or (lost and tracked["confidence"] < SURE)):
+            result = tracked
         else:
-            result = tracked if lost and self._misses else self._searched(grey)
+            result = self._searched(grey, self._candidates(grey))
         if result["confidence"] >= SURE:
-            self._last, self._misses = Key(grey, result), 0
-            if _overlap(self._key_for(self._last), self._last) < OVERLAP:
-                self._keep(self._last)
+            self._recent.append(frame := Key(grey, result))
+            fresh = [key for key in self._keys if not any(key is old for old in self._stale)]
+            # The earliest key that shows enough of this frame, or else the frame itself.
+            serving = (key for key in fresh if _overlap(key, frame) >= OVERLAP)
+            self._use(next(serving, frame))
         return result
 
-    def _searched(self, grey: np.ndarray) -> Result:
-        """Against the key frame in use, or else the reference, or else the latest frame."""
+    def _trusts(self, tracked: Result) -> bool:
+        """Tracking sees no rivals, so it may slip onto another copy of a pattern: with a jolt."""
+        if tracked["confidence"] < SURE or self._misses or self._found is None:
+            return False
+        results = [*(frame.result for frame in self._recent), tracked]
+        centre = [*np.divide(self._keys[0].grey.shape[:0:-1], 2), 1]
+        path = np.array([result["matrix"] @ centre for result in results])
+        jolts = np.linalg.norm(np.diff(path[:, :2] / path[:, 2:], 2, axis=0), axis=1)
+        smooth = len(jolts) > 1 and jolts[-1] < 3 * np.median(jolts[:-1]) + 2
+        return bool(smooth and tracked["signs"].support > 0.7 * self._found.support)
+
+    def _candidates(self, grey: np.ndarray) -> list[Key]:
+        """The key in use, the reference, the surest recent frame and the last; after a cut, all."""
+        surest = max(reversed(self._recent), key=lambda frame: frame.result["confidence"])
+        is_cut = _glance(grey) @ _glance(self._recent[-1].grey) < ALIKE
+        keys = [
+            self._key,
+            self._keys[0],
+            surest,
+            self._recent[-1],
+            *self._keys[::-1] * bool(is_cut),
+        ]
+        return list({id(key.grey): key for key in keys}.values())
+
+    def _searched(self, grey: np.ndarray, candidates: list[Key]) -> Result:
+        """Against one after another, until one is sure."""
         results = []
-        candidates = [self._key_for(self._last), self._keys[0]]
-        if self._misses < PATIENCE or _overlap(candidates[0], self._last) < 2 * OVERLAP:
-            candidates.append(self._last)
-        for key in {id(key): key for key in candidates}.values():
+        for key in candidates:
             found = self._register(key.grey, grey, self._mask_of(key), NO_STARTS)
-            results.append(_chained(key, found, 0))
-            if results[-1]["confidence"] >= SURE:
-                self._found = results[-1]["signs"]
-                if key is not candidates[0] and key is not candidates[1]:
-                    self._keep(key)
-                return results[-1]
-        self._misses += 1
+            results.append(result := _chained(key, found, 0))
+            if result["confidence"] >= SURE:
+                failed = candidates[: len(results) - 1]
+                # One that shows this place, and yet failed, has gone out of date.
+                failed = [old for old in failed if _overlap(old, Key(grey, result)) >= OVERLAP]
+                self._stale = [old for old in self._stale[-KEYS:] + failed if old is not key]
+                self._found, self._misses = result["signs"], 0
+                self._use(key)
+                return result
+        self._misses, self._missed = self._misses + 1, grey
         return max(results, key=lambda result: result["confidence"])
+
+    def _use(self, key: Key) -> None:
+        self._key = key
+        if not any(key is kept for kept in self._keys):
+            self._keys = [self._keys[0], *self._keys[1:][2 - KEYS :], key]
 
     def _mask_of(self, key: Key) -> np.ndarray:
         """What a mask hides may be fixed in the frame or in the scene, so this hides both."""
@@ -128,13 +164,6 @@ class Tracker:
         beyond = float(mask.mean() > 0.5)  # New ground counts, unless the mask picks one thing.
         moved = ndimage.map_coordinates(mask, [v / w, u / w], order=0, cval=beyond)
         return (moved * mask if beyond and moved.shape == mask.shape else moved)[None]
-
-    def _key_for(self, frame: Key) -> Key:
-        """The earliest that shows enough of this frame, or else the one that shows most."""
-        return max(self._keys, key=lambda key: min(_overlap(key, frame), OVERLAP))
-
-    def _keep(self, key: Key) -> None:
-        self._keys = [self._keys[0], *self._keys[1:][2 - KEYS :], key]
 
 
 def _chained(key: Key, found: Result, row: int) -> Result:

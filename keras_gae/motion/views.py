@@ -50,15 +50,19 @@ class Pair(NamedTuple):
     x: Pyramid
     y: Pyramid
     mask: Pyramid
+    counts: Tensor  # The mask, coarsely.
 
     @classmethod
     def of(cls, x: Tensor, y: Tensor, mask: Tensor) -> Self:
         """From grey `(n, height, width)` images. What the mask hides has no effect."""
         x, y = Pyramid.of(ops.concatenate([standard(x, mask), mask])), Pyramid.of(standard(y))
-        return cls(x.only(0), y, x.only(1))
+        shares = x.only(1).read(poses.spread_over(x.size, 32), ops.min(x.size)[None] / 32)
+        return cls(
+            x.only(0), y, x.only(1), ops.cast(ops.reshape(shares, (1, 32, 32)) > 0.3, "float32")
+        )
 
     def guess(self, pose: Tensor, sign: Tensor) -> Guess:
-        window = Window.shared(pose, self.x.size, self.y.size)
+        window = Window.shared(pose, self.x.size, self.y.size, self.counts)
         return Guess(pose, sign, window, window.zoom(pose))
 
     def read(
