@@ -133,6 +133,16 @@ def test_a_mask_picks_what_to_follow_and_hides_the_rest(aligner):
     )
 
 
+def test_a_mask_may_be_small_or_full_of_holes(aligner):
+    truth, patch = pose(shift=(3.5, -2)), np.zeros(SHAPE, bool)
+    patch[40:100, 60:120] = True
+    alive = np.random.default_rng(0).random(SHAPE) > 0.05
+    alive[::32] = False
+    result = aligner.estimate([X, np.where(alive, X, 1e4)], view(truth), mask=[patch, alive])
+    assert max(distance(matrix, truth) for matrix in result["matrix"]) < 0.2
+    assert result["confidence"].min() >= 0.5
+
+
 def test_no_pair_without_an_answer_is_trusted(aligner):
     board = ndimage.gaussian_filter((np.indices((512, 512)) // 10).sum(0) % 2 * 200.0, 1)
     stripes = np.sin(np.arange(512) ** 1.3 / 9) * np.ones((512, 1))
@@ -174,6 +184,28 @@ def test_a_fast_pan_is_followed_past_a_blurred_frame(aligner):
     np.testing.assert_allclose(shifts, 0, atol=0.3)
 
 
+def test_a_scene_that_changes_is_followed_through_a_blackout(aligner):
+    grass, gravel = skimage.data.grass(), skimage.data.gravel()
+    truths, shares = [pose(shift=(0.7 * i, 0.4 * i)) for i in range(32)], np.arange(32) / 10
+    scenes = (grass * (1 - share) + gravel * share for share in shares.clip(0, 1))
+    frames = np.array(list(map(view, truths, scenes)))
+    frames[14:19] = np.random.default_rng(0).normal(10, 2, (5, *SHAPE))
+    result = aligner.align(frames)
+    assert np.flatnonzero(result["confidence"] < 0.5).tolist() == [*range(14, 19)]
+    assert distance(result["matrix"][-1], truths[-1]) < 0.3
+
+
+def test_a_pan_onto_a_pattern_does_not_slip_by_a_period(aligner):
+    tile = ndimage.gaussian_filter(np.random.default_rng(0).uniform(0, 255, (24, 24)), 1.2)
+    wall = np.tile(3 * (tile - tile.mean()) + 128, (7, 16))[:150]
+    wall[:, :110] = OTHER[:150, :110]
+    frames = np.array([wall[:, 5 * i : 5 * i + 200] for i in range(32)])
+    result = aligner.align(frames + np.random.default_rng(1).normal(0, 2, frames.shape))
+    sure = np.flatnonzero(result["confidence"] >= 0.5)
+    assert len(sure) > 8
+    np.testing.assert_allclose(result["matrix"][sure, 0, 2], -5 * sure, atol=0.5)
+
+
 def test_the_full_range_of_int32_survives_the_warp():
     frame = np.where(X > 100, np.iinfo("int32").max, np.iinfo("int32").min).astype("int32")
     moved = warping.aligned(
@@ -198,7 +230,8 @@ def followed(places, mask=None):
         signs = sure[:, None] * np.ones(len(Signs._fields))
         return {"matrix": matrices, "confidence": sure, "error": ones, "sign": ones, "signs": signs}
 
-    frames = [np.float32(place + np.arange(100) * np.ones((1, 20, 1))) for place in places]
+    waves = np.sin((np.arange(100) + np.reshape(places, (-1, 1))) / 30) * (np.arange(100) > 0)
+    frames = np.float32(np.reshape(places, (-1, 1, 1, 1)) + waves[:, None, None].repeat(20, 2))
     tracker = tracking.Tracker(
         register, frames[0], np.ones_like(frames[0]) if mask is None else mask
     )
@@ -212,12 +245,19 @@ def test_errors_do_not_add_up_while_a_scene_drifts_away_and_back():
     assert errors[-1] == pytest.approx(0.1, abs=1e-3)
 
 
-@given(st.integers(60, 70))
+@given(st.integers(100, 110))
 def test_a_lost_stretch_is_searched_little_and_no_frame_after_it_is_lost(length):
     places = np.array([*range(10), *length * [1000], *range(50, 70)])
     results, calls = followed(places)
     np.testing.assert_array_equal([one["confidence"] >= 0.5 for one in results], places < 1000)
-    assert sum(not starts for *_, starts in calls) < 8 + 2 * 4 + length // 8 + 16
+    assert sum(not starts for *_, starts in calls) < length / 2
+
+
+def test_a_cut_back_to_any_place_that_a_pan_has_seen_is_found():
+    places = [*range(0, 600, 10), *range(200, 210)]
+    results, _ = followed(places)
+    assert min(one["confidence"] for one in results) >= 0.5
+    assert results[-1]["matrix"][0, 2] == pytest.approx(-209, abs=1)
 
 
 def test_a_key_frame_hides_what_the_mask_hid_in_the_frame_and_in_the_scene():

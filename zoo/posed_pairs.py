@@ -70,6 +70,11 @@ def _pair(
         related, back = False, back.conj()  # A mirror image.
     elif trouble < unrelated + 0.12:
         related, scene = False, _repeating(rng, scene, int(abs(scale) * height / 5) + 3)
+    elif trouble < unrelated + 0.2 and abs(matrix[:2, 2]).max() > width / 8:
+        # One that repeats in part has an answer, if the frames share some of the rest.
+        edge = SIDE / 2 + abs(scale) * width * rng.uniform(-0.2, 0.5)
+        tiles = _repeating(rng, scene, int(abs(scale) * height / 4) + 3)
+        scene = np.where(np.arange(SIDE) < edge, tiles, scene)
     frames = np.stack(
         [_view(scene, grid * scale), _view(other if trouble < unrelated else scene, back * scale)]
     )

@@ -1,9 +1,10 @@
 """Following a sequence of frames: each starts from the last one's pose, against a key frame."""
 
+import dataclasses
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -24,11 +25,13 @@ SURE = 0.5  # The confidence from which a frame is aligned.
 Result = dict[str, Any]
 
 
-class Key(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Key:
     """A frame that others are compared with, and the result from the reference to it."""
 
     grey: np.ndarray
     result: Result
+    stale: bool = False  # It has failed on a frame that it shows: the scene has changed since.
 
 
 class Tracker:
@@ -53,15 +56,16 @@ class Tracker:
             "sign": np.float32(1),
         }
         self._keys = [Key(reference, same)]
-        self._stale: list[Key] = []  # Keys that the scene no longer looks like.
         self._key = self._keys[0]  # The one in use.
-        self._recent = deque(self._keys, AHEAD)  # The latest frames that were aligned.
+        self._recent = deque(
+            self._keys, _ahead(reference.shape)
+        )  # The latest frames that were aligned.
         self._found: Signs | None = None  # By the latest search, which tracking must keep up with.
         self._misses, self._missed = 0, reference  # Searches in vain since then, and the latest.
 
     def follow(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Result]]:
         for shape, run in itertools.groupby(frames, np.shape):
-            count = int(np.clip(AHEAD_PIXELS // (shape[1] * shape[2]), 1, AHEAD))
+            count = _ahead(shape)
             while ahead := list(itertools.islice(run, count)):
                 greys = [as_grey(frame) for frame in ahead]
                 lost = self._still_lost(greys)
@@ -102,7 +106,7 @@ class Tracker:
             result = self._searched(grey, self._candidates(grey))
         if result["confidence"] >= SURE:
             self._recent.append(frame := Key(grey, result))
-            fresh = [key for key in self._keys if not any(key is old for old in self._stale)]
+            fresh = (key for key in self._keys if not key.stale)
             # The earliest key that shows enough of this frame, or else the frame itself.
             serving = (key for key in fresh if _overlap(key, frame) >= OVERLAP)
             self._use(next(serving, frame))
@@ -122,14 +126,9 @@ class Tracker:
     def _candidates(self, grey: np.ndarray) -> list[Key]:
         """The key in use, the reference, the surest recent frame and the last; after a cut, all."""
         surest = max(reversed(self._recent), key=lambda frame: frame.result["confidence"])
-        is_cut = _glance(grey) @ _glance(self._recent[-1].grey) < ALIKE
-        keys = [
-            self._key,
-            self._keys[0],
-            surest,
-            self._recent[-1],
-            *self._keys[::-1] * bool(is_cut),
-        ]
+        keys = [self._key, self._keys[0], surest, self._recent[-1]]
+        if not self._misses or _glance(grey) @ _glance(self._missed) < ALIKE:
+            keys += reversed(self._keys)
         return list({id(key.grey): key for key in keys}.values())
 
     def _searched(self, grey: np.ndarray, candidates: list[Key]) -> Result:
@@ -139,11 +138,9 @@ class Tracker:
             found = self._register(key.grey, grey, self._mask_of(key), NO_STARTS)
             results.append(result := _chained(key, found, 0))
             if result["confidence"] >= SURE:
-                failed = candidates[: len(results) - 1]
-                # One that shows this place, and yet failed, has gone out of date.
-                failed = [old for old in failed if _overlap(old, Key(grey, result)) >= OVERLAP]
-                self._stale = [old for old in self._stale[-KEYS:] + failed if old is not key]
-                self._found, self._misses = result["signs"], 0
+                for failed in candidates[: len(results) - 1]:
+                    failed.stale |= _overlap(failed, Key(grey, result)) >= OVERLAP
+                self._found, self._misses, key.stale = result["signs"], 0, False
                 self._use(key)
                 return result
         self._misses, self._missed = self._misses + 1, grey
@@ -151,7 +148,7 @@ class Tracker:
 
     def _use(self, key: Key) -> None:
         self._key = key
-        if not any(key is kept for kept in self._keys):
+        if key not in self._keys:
             self._keys = [self._keys[0], *self._keys[1:][2 - KEYS :], key]
 
     def _mask_of(self, key: Key) -> np.ndarray:
@@ -164,6 +161,10 @@ class Tracker:
         beyond = float(mask.mean() > 0.5)  # New ground counts, unless the mask picks one thing.
         moved = ndimage.map_coordinates(mask, [v / w, u / w], order=0, cval=beyond)
         return (moved * mask if beyond and moved.shape == mask.shape else moved)[None]
+
+
+def _ahead(shape: tuple[int, ...]) -> int:
+    return int(np.clip(AHEAD_PIXELS // (shape[1] * shape[2]), 1, AHEAD))
 
 
 def _chained(key: Key, found: Result, row: int) -> Result:
