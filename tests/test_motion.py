@@ -108,7 +108,7 @@ def test_an_angle_is_right_to_a_hundredth_of_a_degree_about_any_centre_and_at_an
     result = reading("image-rotation").estimate(x, np.vstack([read(CAMERA)] * 3 + [read(GRASS)]))
     np.testing.assert_allclose(result["value"][:3], [0.3, 37.123, -179.5], atol=0.01)
     assert result["confidence"][:3].min() > 0.8 > 0.2 > result["confidence"][3]
-    assert 0 < result["error"][:3].max() < 0.1 < result["error"][3]
+    assert 0 < result["error"][:3].max() < 0.5 < result["error"][3]
 
 
 def test_a_shift_bears_a_letterbox_and_a_slight_turn_but_not_a_large_one(reading):

@@ -18,7 +18,7 @@ import keras_gae
 from keras_gae import data, motion, transforms, zoo
 from keras_gae.estimation.harmonics import fit_spectrum
 from keras_gae.motion.alignment import KINDS
-from keras_gae.motion.confidence import Signs
+from keras_gae.motion.confidence import TIE, Signs
 from keras_gae.motion.objective import misjudgement
 from keras_gae.motion.search import PATCH
 
@@ -86,7 +86,7 @@ def examine(aligner: motion.Aligner, count: int, seed: int = 0) -> tuple[np.ndar
 
 def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) -> None:
     # Where a rival fits as well, a right answer is luck, and earns no trust.
-    errors = np.where(Signs(*signs.T).lead < 0.15, np.maximum(errors, 10), errors)
+    errors = np.where(Signs(*signs.T).lead < TIE, np.maximum(errors, 10), errors)
     logarithms = ops.convert_to_numpy(layer.logarithms(signs))
     layer.range.assign(np.percentile(logarithms, [0.5, 99.5], axis=0))
 

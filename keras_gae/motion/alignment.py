@@ -193,9 +193,7 @@ class Aligner(SavedSafely):
         given = Starts(ops.reshape(starts.pose, (-1, 3, 3)), *starts[1:])
         starts = backends.branch(searching, lambda: self.search.starts(*pair[:3]), lambda: given)
         more = ops.cast(searching, "int32")  # A pose from the search is further off.
-        rivals = refining.by_flow(
-            self.network, pair, pair.guess(starts.pose, starts.sign), 1 + more
-        )
+        rivals = refining.by_flow(self.network, pair, pair.guess(*starts[:2]), 1 + more)
         guess, known = _winners(pair, *rivals, starts.votes)
         return self._finish(pair, guess, refining.by_patches(pair, guess, 3 + more), known, kind)
 
@@ -234,12 +232,11 @@ class Aligner(SavedSafely):
 
 def _winners(pair: Pair, rivals: Guess, fits: Fit, votes: Tensor) -> tuple[Guess, list[Tensor]]:
     """For each y, the pose with the most widely spread support; and its fit, lead and votes."""
-    count = pair.y.images
+    count = pair.y.images  # There is one y, or one pose for each.
     scores = ops.reshape(fits.support * ops.sqrt(fits.spread + 1e-6), (count, -1))
     best = backends.argmax(scores) + ops.arange(count, dtype="int32")
-    guess, (*fit, shares) = keras.tree.map_structure(
-        lambda z: backends.take(z, best), (rivals, fits)
-    )
+    winners = keras.tree.map_structure(lambda z: backends.take(z, best), (rivals, fits))
+    guess, (*fit, shares) = winners
     # Poses that differ only where there is nothing to see are no rivals.
     distance = guess.distance(rivals.pose, list(guess.window.points(refining.POINTS)), shares)
     apart = distance > 1.5 * guess.coarsest * guess.unit

@@ -7,6 +7,8 @@ from keras import ops
 
 from keras_gae._internal.tensors import Tensor
 
+TIE = 0.15  # With a lead below this, a rival fits as well.
+
 
 class Signs(NamedTuple):
     """What is known of each of k poses. Lengths are in y's pixels."""

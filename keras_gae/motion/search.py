@@ -155,9 +155,8 @@ def _elect(matches: Matches, size: Tensor) -> tuple[Tensor, ...]:
     agree = ops.cast(alike & (miss < 0.08 * reach + 9 * p.pixel**2), "float32")
 
     radius = ops.max(size)[None] / 2
-    window = poses.Window(
-        poses.similarity(radius, 0 * radius, *ops.split(size / 2, 2)), radius, None
-    )
+    frame = poses.similarity(radius, 0 * radius, *ops.split(size / 2, 2))
+    window = poses.Window(frame, radius, None)
     at, tolerance = ops.stack([p.right, p.down], axis=-1)[None], 1.5 * p.pixel[None] / radius
 
     def elect(_: Tensor, state: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from keras_gae._internal.images import as_grey
 from keras_gae.motion import poses
-from keras_gae.motion.confidence import Signs
+from keras_gae.motion.confidence import TIE, Signs
 from keras_gae.motion.search import NO_STARTS, Starts
 
 AHEAD, AHEAD_PIXELS = 8, 2**23  # The most frames that are tracked together, and their pixels.
@@ -21,6 +21,7 @@ KEYS = 16  # The most key frames that are kept.
 OVERLAP = 0.4  # The share of a frame that a key frame must show to serve it.
 PATIENCE = 4  # After so many searches in vain, one frame stands for those tracked with it,
 ALIKE = 0.8  # if the thumbnail of each correlates so with the next.
+KEPT = 0.7  # A fit with this share of another's support is about as good.
 SURE = 0.5  # The confidence from which a frame is aligned.
 Result = dict[str, Any]
 
@@ -103,7 +104,10 @@ class Tracker:
         elif tracked and (self._trusts(tracked) or (lost and tracked["confidence"] < SURE)):
             result = tracked
         else:
+            may_slip = tracked and (tracked["confidence"] >= SURE or self._misses)
             result = self._searched(grey, self._candidates(grey))
+            if may_slip and result["confidence"] >= SURE:
+                result = self._unless_repeating(grey, result)
         if result["confidence"] >= SURE:
             self._recent.append(frame := Key(grey, result))
             fresh = (key for key in self._keys if not key.stale)
@@ -121,7 +125,17 @@ class Tracker:
         path = np.array([result["matrix"] @ centre for result in results])
         jolts = np.linalg.norm(np.diff(path[:, :2] / path[:, 2:], 2, axis=0), axis=1)
         smooth = len(jolts) > 1 and jolts[-1] < 3 * np.median(jolts[:-1]) + 2
-        return bool(smooth and tracked["signs"].support > 0.7 * self._found.support)
+        return bool(smooth and tracked["signs"].support > KEPT * self._found.support)
+
+    def _unless_repeating(self, grey: np.ndarray, result: Result) -> Result:
+        """A frame that fits the last one in several ways shows a pattern, and no place."""
+        last = self._recent[-1]
+        found = self._register(last.grey, grey, self._mask_of(last), NO_STARTS)
+        signs = Signs(*found["signs"][0])
+        if signs.lead > TIE or signs.support < KEPT * result["signs"].support:
+            return result
+        self._misses, self._missed = 1, grey
+        return result | {"confidence": np.float32(0), "error": found["error"][0]}
 
     def _candidates(self, grey: np.ndarray) -> list[Key]:
         """The key in use, the reference, the surest recent frame and the last; after a cut, all."""

@@ -57,9 +57,8 @@ class Pair(NamedTuple):
         """From grey `(n, height, width)` images. What the mask hides has no effect."""
         x, y = Pyramid.of(ops.concatenate([standard(x, mask), mask])), Pyramid.of(standard(y))
         shares = x.only(1).read(poses.spread_over(x.size, 32), ops.min(x.size)[None] / 32)
-        return cls(
-            x.only(0), y, x.only(1), ops.cast(ops.reshape(shares, (1, 32, 32)) > 0.3, "float32")
-        )
+        counts = ops.cast(ops.reshape(shares, (1, 32, 32)) > 0.3, "float32")
+        return cls(x.only(0), y, x.only(1), counts)
 
     def guess(self, pose: Tensor, sign: Tensor) -> Guess:
         window = Window.shared(pose, self.x.size, self.y.size, self.counts)
