@@ -166,6 +166,7 @@ def simplified(
     )
     # Noise alone makes the surprise about as large as the number of freedoms that a kind lacks.
     explains = surprise < (3 * (8 - FREEDOMS) + 12).astype("float32")
+    explains = ops.cumsum(ops.cast(explains, "float32"), axis=1) > 0  # If a simpler one does.
     places = np.arange(count, dtype="int32")
     allowed = ops.where(kind < count, ops.equal(places, kind), explains | (places == count - 1))
     best = chosen(ops.where(allowed, -places, -count))

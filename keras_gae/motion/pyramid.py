@@ -44,7 +44,8 @@ class Pyramid(NamedTuple):
 
         (count, *shape), whole = ops.shape(images), flat(images)
         halvings = ops.array(LEVELS - 1) if images.shape[1:] == (None, None) else LEVELS - 1
-        _, halves = backends.repeat(halvings, grow, (images, whole[: 0 * count]))
+        # LiteRT gives wrong numbers if a loop's state starts empty.
+        halves = backends.repeat(halvings, grow, (images, whole[:1]))[1][1:]
         shapes = (ops.stack(shape) - 1) // (2 ** np.arange(LEVELS, dtype="int32"))[:, None] + 1
         sizes = count * ops.prod(shapes + 3, axis=1, keepdims=True)
         table = ops.concatenate([ops.cumsum(sizes, axis=0) - sizes, shapes], axis=1)
