@@ -14,6 +14,7 @@ import keras
 import numpy as np
 
 from keras_gae import calibrate, data, zoo
+from keras_gae._internal import pretrained
 from keras_gae.experiments import RECIPES, objects
 from keras_gae.experiments.lattner_grachten import METRICS, PUBLISHED
 from keras_gae.experiments.markdown import table
@@ -143,7 +144,7 @@ def publish(name: str, runs: Path, sources: Sources, keep: bool) -> None:
         model.compile(papers.lattner_grachten_optimizer())
     else:
         model.compile(papers.droniou_sigaud_optimizer())
-    zoo.save(model, zoo.ROOT / name)
+    zoo.save(model, pretrained.ROOT / name)
 
     describe = {"lattner": lattner_grachten, "droniou": droniou_sigaud, "norb": norb_azimuth}
     parts = describe[name.partition("-")[0]](name, sources)
@@ -154,7 +155,7 @@ def publish(name: str, runs: Path, sources: Sources, keep: bool) -> None:
         f"## {title}\n\n{text if text.count(chr(10)) else fill(text)}\n"
         for title, text in parts.items()
     )
-    (zoo.ROOT / name / zoo.CARD).write_text(card.removeprefix("#"), "utf-8")
+    (pretrained.ROOT / name / pretrained.CARD).write_text(card.removeprefix("#"), "utf-8")
 
 
 if __name__ == "__main__":
