@@ -62,7 +62,8 @@ class Tracker:
             self._keys, _ahead(reference.shape)
         )  # The latest frames that were aligned.
         self._found: Signs | None = None  # By the latest search, which tracking must keep up with.
-        self._misses, self._missed = 0, reference  # Searches in vain since then, and the latest.
+        self._misses = 0  # Searches in vain since then.
+        self._previous = reference  # The latest frame, aligned or not.
 
     def follow(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Result]]:
         for shape, run in itertools.groupby(frames, np.shape):
@@ -78,7 +79,7 @@ class Tracker:
         """Whether to spare these frames a search, as the last of them has had one in vain."""
         if self._misses < PATIENCE or self._found is None or len(greys) < FEWEST:
             return False
-        glances = [_glance(grey) for grey in (self._missed, *greys)]
+        glances = [_glance(grey) for grey in (self._previous, *greys)]
         if any(a @ b < ALIKE for a, b in itertools.pairwise(glances)):
             return False
         known = [*self._keys, self._recent[-1]]
@@ -114,6 +115,7 @@ class Tracker:
             # The earliest key that shows enough of this frame, or else the frame itself.
             serving = (key for key in fresh if _overlap(key, frame) >= OVERLAP)
             self._use(next(serving, frame))
+        self._previous = grey
         return result
 
     def _trusts(self, tracked: Result) -> bool:
@@ -134,14 +136,14 @@ class Tracker:
         signs = Signs(*found["signs"][0])
         if signs.lead > TIE or signs.support < KEPT * result["signs"].support:
             return result
-        self._misses, self._missed = 1, grey
+        self._misses = 1
         return result | {"confidence": np.float32(0), "error": found["error"][0]}
 
     def _candidates(self, grey: np.ndarray) -> list[Key]:
         """The key in use, the reference, the surest recent frame and the last; after a cut, all."""
         surest = max(reversed(self._recent), key=lambda frame: frame.result["confidence"])
         keys = [self._key, self._keys[0], surest, self._recent[-1]]
-        if not self._misses or _glance(grey) @ _glance(self._missed) < ALIKE:
+        if not self._misses or _glance(grey) @ _glance(self._previous) < ALIKE:
             keys += reversed(self._keys)
         return list({id(key.grey): key for key in keys}.values())
 
@@ -157,7 +159,7 @@ class Tracker:
                 self._found, self._misses, key.stale = result["signs"], 0, False
                 self._use(key)
                 return result
-        self._misses, self._missed = self._misses + 1, grey
+        self._misses += 1
         return max(results, key=lambda result: result["confidence"])
 
     def _use(self, key: Key) -> None:
