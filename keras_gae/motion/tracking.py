@@ -58,9 +58,7 @@ class Tracker:
         }
         self._keys = [Key(reference, same)]
         self._key = self._keys[0]  # The one in use.
-        self._recent = deque(
-            self._keys, _ahead(reference.shape)
-        )  # The latest frames that were aligned.
+        self._recent = deque(self._keys, _ahead(reference.shape))  # The latest aligned frames.
         self._found: Signs | None = None  # By the latest search, which tracking must keep up with.
         self._misses = 0  # Searches in vain since then.
         self._previous = reference  # The latest frame, aligned or not.
