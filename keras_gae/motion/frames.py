@@ -1,4 +1,4 @@
-"""What the estimators of this package share."""
+"""Frames of any size: checking them, and bringing them to one contrast."""
 
 from collections.abc import Sequence
 from typing import Any
