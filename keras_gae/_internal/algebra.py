@@ -56,6 +56,13 @@ def scaled(z: Tensor, weights: Tensor) -> Tensor:
     return z * ops.concatenate(2 * [ops.sqrt(weights)], axis=-1)
 
 
+def channel_sum(z: Tensor) -> Tensor:
+    """As a matrix product, which is far faster than a sum along so short an axis."""
+    *leading, depth = ops.shape(z)
+    sums = ops.matmul(ops.reshape(z, (-1, depth)), ops.ones((depth, 1)))
+    return ops.reshape(sums, (*leading, 1))
+
+
 def normal_equations(slopes: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
     """Those of the mixture of `(n, k, d)` slopes that comes nearest to an `(n, d)` residual."""
     both = ops.matmul(ops.concatenate([slopes, residual[:, None]], 1), ops.swapaxes(slopes, 1, 2))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_gae._internal.tensors import Tensor
 
@@ -32,6 +33,11 @@ def argmax(z: Tensor) -> Tensor:
     import tensorflow as tf
 
     return tf.argmax(z, axis=-1, output_type="int32")
+
+
+def chosen(scores: Tensor) -> Tensor:
+    """1 for the highest along the last axis, and 0 for the others."""
+    return take(np.eye(scores.shape[-1], dtype="float32"), argmax(scores))
 
 
 def take(z: Tensor, indices: Tensor, axis: int = 0) -> Tensor:

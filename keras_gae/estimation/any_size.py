@@ -1,18 +1,12 @@
 """Estimators that take images of any size, grey or colour, and look at small views of them."""
 
-import math
 from typing import Any
-
-import numpy as np
-from keras import ops
 
 from keras_gae._internal.images import grey
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.estimator import Estimator
 from keras_gae.estimation.fitted import Reading
 from keras_gae.estimation.thumbnails import view
-
-NUDGE = 0.05  # The step of the finite differences, in the view's pixels.
 
 
 class AnySizeEstimator(Estimator):
@@ -36,13 +30,3 @@ class AnySizeEstimator(Estimator):
     def _at(self, images: Tensor, centre: Tensor, span: Tensor) -> Tensor:
         """The components of these views. The arguments are as for `view`."""
         return self._components(view(images, centre, span, self._side))
-
-    def _with_slopes(self, images: Tensor, centre: Tensor, span: Tensor) -> Tensor:
-        """Those, and their slopes as a view moves right and down: `(views, 3, d)`."""
-        shape = (-1, 3 * math.prod(centre.shape[1:-1]), 2)
-        nudges = np.eye(3, 2, -1, dtype="float32") * NUDGE / self._side
-        spans = ops.stack(3 * [span], axis=-2)
-        centres = ops.expand_dims(centre, -2) + nudges * spans
-        z = self._at(images, ops.reshape(centres, shape), ops.reshape(spans, shape))
-        z = ops.reshape(z, (-1, 3, z.shape[-1]))
-        return ops.concatenate([z[:, :1], (z[:, 1:] - z[:, :1]) / NUDGE], axis=1)

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_gae._internal.algebra import TINY, normal_equations, scaled, solve
@@ -17,6 +18,7 @@ from keras_gae.estimation.spectrum import SpectralReadout
 MISMATCH_LIMIT = 0.12  # Confidence is halved here.
 ONE_WAY = 0.02  # The roundness of the slopes' distribution at which confidence is halved.
 SETTLED = 0.1  # A last pass that still moves by this many of the view's pixels halves confidence.
+NUDGE = 0.05  # The step of the finite differences, in the view's pixels.
 LOST = 0.5, 0.7  # Over these mismatches a fit becomes a worse guess than no shift, and fades to it.
 
 
@@ -65,3 +67,11 @@ class ShiftEstimator(AnySizeEstimator):
         roundness = ops.relu(determinant) / (ops.square(m[:, 0, 0] + m[:, 1, 1]) + TINY)
         certainty = 1 - 1 / (1 + ops.square(roundness / ONE_WAY))
         return Reading(ops.clip(step, -3, 3), ops.relu(1 - agreement), certainty)
+
+    def _with_slopes(self, images: Tensor, centre: Tensor, span: Tensor) -> Tensor:
+        """A view's components, and their slopes as it moves right and down: `(n, 3, d)`."""
+        spans = ops.stack(3 * [span], axis=1)
+        nudges = np.eye(3, 2, -1, dtype="float32") * NUDGE / self._side
+        z = self._at(images, centre[:, None] + nudges * spans, spans)
+        z = ops.reshape(z, (-1, 3, z.shape[-1]))
+        return ops.concatenate([z[:, :1], (z[:, 1:] - z[:, :1]) / NUDGE], axis=1)

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_gae._internal.algebra import TINY, cross, power, solve
-from keras_gae._internal.backends import argmax
+from keras_gae._internal.backends import argmax, take
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.fitted import TOLERANCE, Fitted, Reading, signs_of_change, wrap
 
@@ -48,6 +48,18 @@ class SpectralReadout(Fitted):
             return ops.matmul(autoencoder.project(images), self.mixing)
         pixels = ops.reshape(autoencoder.normalize(images), (-1, self.filters.shape[0]))
         return ops.matmul(pixels, self.filters)
+
+    def strongest(self, autoencoder: Any, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Those components' filters as images, their speeds, and their weights on clean pairs."""
+        if hasattr(self, "mixing"):
+            filters = ops.matmul(autoencoder.factor.kernels[0], self.mixing)
+        else:
+            filters = self.filters
+        total = self.signal.shape[0]
+        best = ops.top_k(self.signal, min(count, total))[1]
+        filters = ops.transpose(take(filters, ops.concatenate([best, best + total]), axis=1))
+        rest = (take(z, best) for z in (self.speeds(), self._weights_at(self.floor)))
+        return ops.reshape(filters, (-1, *autoencoder.image_shape[:2])), *rest
 
     def weigh(self, a: Tensor, b: Tensor) -> Tensor:
         """Each component's weight. Whatever v is, only noise makes `|a|` and `|b|` differ."""

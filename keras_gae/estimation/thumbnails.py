@@ -3,6 +3,7 @@
 import numpy as np
 from keras import ops
 
+from keras_gae._internal.algebra import channel_sum
 from keras_gae._internal.tensors import Tensor
 
 BLUR = 0.6  # The Gaussian's width, in the coarser of the view's and the image's pixels.
@@ -37,7 +38,7 @@ def _weights(length: Tensor, centre: Tensor, span: Tensor, size: int) -> Tensor:
     exponent = -0.5 * ops.square((pixels - samples) / (BLUR * ops.maximum(step, 1.0)))
     # The floor keeps denormal numbers, which are slow, out of the products.
     weights = ops.exp(ops.maximum(exponent, -30.0))
-    return weights / ops.sum(weights, axis=-1, keepdims=True)
+    return weights / channel_sum(weights)
 
 
 def disc(size: int) -> np.ndarray:
@@ -51,3 +52,10 @@ def masked(views: Tensor) -> Tensor:
     weights = disc(views.shape[1])
     mean = ops.sum(views * (weights / weights.sum()), axis=(1, 2), keepdims=True)
     return (views - mean) * weights
+
+
+def masked_filters(filters: Tensor) -> Tensor:
+    """Filters that respond to plain views as these do to `masked` ones, whose mean is zero."""
+    weights = disc(filters.shape[1])
+    filters = filters * weights
+    return filters - ops.sum(filters, axis=(1, 2), keepdims=True) * (weights / weights.sum())

@@ -41,13 +41,6 @@ def as_channels(planes: Tensor) -> Tensor:
     return ops.transpose(planes, (1, 2, 3, 0))
 
 
-def channel_sum(z: Tensor) -> Tensor:
-    """As a matrix product, which is far faster than a sum along so short an axis."""
-    *leading, depth = ops.shape(z)
-    sums = ops.matmul(ops.reshape(z, (-1, depth)), ops.ones((depth, 1)))
-    return ops.reshape(sums, (*leading, 1))
-
-
 def around(planes: Tensor, offsets: np.ndarray) -> Tensor:
     """The values of the cells at these offsets, along a new axis before `(n, rows, columns)`."""
     reach, (rows, columns) = int(offsets.max()), ops.shape(planes)[-2:]

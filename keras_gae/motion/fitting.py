@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from keras_gae._internal import backends
 from keras_gae._internal.algebra import solve
+from keras_gae._internal.backends import chosen
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion.poses import IDENTITY, inverse, linear_part, similarity
 
@@ -109,11 +109,6 @@ def robust_fit(
     scores = ops.sum(ops.sqrt(ops.matmul(agreeing, ops.swapaxes(near, 1, 2))), axis=-1)
     best = chosen(scores)[..., None]
     return as_matrix(ops.sum(best * changes, axis=1)), ops.sum(best * agreeing, axis=1)
-
-
-def chosen(scores: Tensor) -> Tensor:
-    """1 for the highest along the last axis, and 0 for the others."""
-    return backends.take(np.eye(scores.shape[-1], dtype="float32"), backends.argmax(scores))
 
 
 def simplified(

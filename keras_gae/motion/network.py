@@ -12,13 +12,13 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends
-from keras_gae._internal.algebra import power
+from keras_gae._internal.algebra import channel_sum, power
 from keras_gae._internal.checks import check_even, check_positive
 from keras_gae._internal.resampling import edged, enlarge, flat_index, grid, sample, within
 from keras_gae._internal.tensors import Tensor
 from keras_gae.layers import ComplexCross, SlidingFactor
 from keras_gae.motion import cells, initializers
-from keras_gae.motion.cells import CELL, around, as_channels, as_planes, channel_sum
+from keras_gae.motion.cells import CELL, around, as_channels, as_planes
 from keras_gae.motion.pyramid import LEVELS, Pyramid, halve
 
 RING = np.array([(i, j) for j in (-1, 0, 1) for i in (-1, 0, 1) if i or j], "float32")

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
+from keras_gae._internal.algebra import channel_sum
 from keras_gae._internal.resampling import Kernel
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import fitting, poses
-from keras_gae.motion.cells import channel_sum
 from keras_gae.motion.views import Guess, Pair
 
 PATCH = 10  # The side of a patch, with the border that its slopes need.

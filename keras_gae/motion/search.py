@@ -7,10 +7,9 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends
-from keras_gae._internal.algebra import turned_back
+from keras_gae._internal.algebra import channel_sum, turned_back
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import fitting, poses
-from keras_gae.motion.cells import channel_sum
 from keras_gae.motion.pyramid import Pyramid
 
 RIVALS = 4  # No movement is one of them.
@@ -107,7 +106,7 @@ class PoseSearch(keras.Layer):
     def _match(self, a: Patches, b: Patches) -> tuple[Patches, Patches, Tensor]:
         """In each block of a, the patch of the clearest angle; its best match; the sign."""
         clarity = backends.take(a.looks[:, 0], LAYOUT.blocks)
-        rows = ops.sum(ops.cast(fitting.chosen(clarity), "int32") * LAYOUT.blocks, axis=1)
+        rows = ops.sum(ops.cast(backends.chosen(clarity), "int32") * LAYOUT.blocks, axis=1)
         a = Patches(*(backends.take(z, rows) for z in a))
         half = self.harmonics.shape[0] // 2
         parts = [ops.reshape(z.looks, (-1, 2, 2 * half)) for z in (a, b)]
