@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from keras_gae import motion, zoo
 from keras_gae._internal import resampling
-from keras_gae.motion import fitting, poses, tracking, warping
+from keras_gae.motion import ambiguity, fitting, poses, tracking, warping
 from keras_gae.motion.confidence import Signs
 
 SHAPE = 150, 200
@@ -153,6 +153,28 @@ def test_no_pair_without_an_answer_is_trusted(aligner):
     assert result["error"].min() > 1
 
 
+def wall_that_repeats_after(columns):
+    tile = ndimage.gaussian_filter(np.random.default_rng(0).uniform(0, 255, (24, 24)), 1.2)
+    wall = np.tile(3 * (tile - tile.mean()) + 128, (7, 16))[:150]
+    wall[:, :columns] = OTHER[:150, :columns]
+    return wall
+
+
+def test_a_frame_of_pattern_alone_has_no_place_in_one_that_shows_more(aligner):
+    wall = wall_that_repeats_after(110)
+    frames = np.array([wall[:, left : left + 200] for left in (0, 31, 115, 129, 160)])
+    result = aligner.estimate(frames[0], frames[1:])
+    assert (result["confidence"] >= 0.5).tolist() == [True, False, False, False]
+    assert distance(result["matrix"][0], pose(shift=(-31, 0))) < 0.1
+
+
+def test_the_scene_wins_over_a_passer_by_with_more_texture(aligner):
+    truth = pose(2, shift=(-5, 4))
+    x, y = X.copy(), view(truth)
+    x[15:135, 35:105] = y[15:135, 51:121] = skimage.data.gravel()[:120, :70]
+    assert distance(one(aligner, x, y)["matrix"], truth) < 0.2
+
+
 def test_a_blank_frame_has_no_confidence_and_leaves_the_others_alone(aligner):
     result = aligner.estimate(X, np.array([np.full(SHAPE, 77.0), view(POSES["rigid"])]))
     assert result["confidence"][0] == 0
@@ -188,19 +210,17 @@ def test_a_scene_that_changes_is_followed_through_a_blackout(aligner):
     grass, gravel = skimage.data.grass(), skimage.data.gravel()
     truths, shares = [pose(shift=(0.7 * i, 0.4 * i)) for i in range(32)], np.arange(32) / 10
     scenes = (grass * (1 - share) + gravel * share for share in shares.clip(0, 1))
-    frames = np.array(list(map(view, truths, scenes)))
+    frames = np.array(list(map(view, truths, scenes, strict=True)))
     frames[14:19] = np.random.default_rng(0).normal(10, 2, (5, *SHAPE))
     result = aligner.align(frames)
     assert np.flatnonzero(result["confidence"] < 0.5).tolist() == [*range(14, 19)]
     assert distance(result["matrix"][-1], truths[-1]) < 0.3
 
 
-def test_a_pan_onto_a_pattern_does_not_slip_by_a_period(aligner):
-    tile = ndimage.gaussian_filter(np.random.default_rng(0).uniform(0, 255, (24, 24)), 1.2)
-    wall = np.tile(3 * (tile - tile.mean()) + 128, (7, 16))[:150]
-    wall[:, :110] = OTHER[:150, :110]
-    frames = np.array([wall[:, 5 * i : 5 * i + 200] for i in range(32)])
-    result = aligner.align(frames + np.random.default_rng(1).normal(0, 2, frames.shape))
+@pytest.mark.parametrize("noise", [0, 2])
+def test_a_pan_onto_a_pattern_does_not_slip_by_a_period(aligner, noise):
+    frames = np.array([wall_that_repeats_after(110)[:, 5 * i : 5 * i + 200] for i in range(32)])
+    result = aligner.align(frames + np.random.default_rng(1).normal(0, noise, frames.shape))
     sure = np.flatnonzero(result["confidence"] >= 0.5)
     assert len(sure) > 8
     np.testing.assert_allclose(result["matrix"][sure, 0, 2], -5 * sure, atol=0.5)
@@ -250,7 +270,7 @@ def test_a_lost_stretch_is_searched_little_and_no_frame_after_it_is_lost(length)
     places = np.array([*range(10), *length * [1000], *range(50, 70)])
     results, calls = followed(places)
     np.testing.assert_array_equal([one["confidence"] >= 0.5 for one in results], places < 1000)
-    assert sum(not starts for *_, starts in calls) < length / 2
+    assert sum(not starts for *_, starts in calls) < length / 3
 
 
 def test_a_cut_back_to_any_place_that_a_pan_has_seen_is_found():
@@ -317,6 +337,16 @@ def test_the_inverse_of_a_pose_is_numpys(change):
     matrix = ops.convert_to_numpy(fitting.as_matrix(np.float32([change])))
     found = ops.convert_to_numpy(poses.inverse(ops.array(matrix)))
     np.testing.assert_allclose(found, np.linalg.inv(matrix), atol=1e-5)
+
+
+@pytest.mark.core
+@given(st.integers(0, 2**16))
+def test_correlation_at_every_shift_is_scipys(seed):
+    a, b = np.random.default_rng(seed).normal(size=(2, 9, 9, 2)) @ [1, 1j]
+    images = np.float32([np.hstack([z.real, z.imag]) for z in (a, b)])
+    found = ops.convert_to_numpy(ambiguity.correlated(ops.array(images), reach=3))
+    sums, counts = (signal.correlate(*pair)[5:-5, 5:-5] for pair in ((b, a), np.ones((2, 9, 9))))
+    np.testing.assert_allclose(found[0], sums.real / counts, atol=1e-5)
 
 
 @pytest.mark.core

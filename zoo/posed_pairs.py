@@ -18,13 +18,15 @@ def posed_pairs(
     rng, bank = np.random.default_rng(seed), scenes.textures(60, seed, SIDE)
     pictures = [scenes.scene(rng, bank, SIDE)[1] / np.float32(255) for _ in range(count // 30 + 2)]
     pictures += list(bank[:30] + 0.5)
-    pictures += [_plain(rng, bank) for _ in range(len(pictures) // 2)]
+    rich = len(pictures)
+    pictures += [_plain(rng, bank) for _ in range(rich // 2)]
     for _ in range(count):
-        first, second = (pictures[i] for i in rng.choice(len(pictures), 2, replace=False))
+        first, second = rng.choice(len(pictures), 2, replace=False)
         if rng.random() < 0.08:
             yield _pair(rng, *_pages(rng), bank, unrelated=0.4)
         else:
-            yield _pair(rng, first, second, bank)
+            passer_by = first < rich and rng.random() < 0.2
+            yield _pair(rng, pictures[first], pictures[second], bank, passer_by=passer_by)
 
 
 def _plain(rng: Rng, bank: np.ndarray) -> np.ndarray:
@@ -51,7 +53,12 @@ def _pages(rng: Rng) -> list[np.ndarray]:
 
 
 def _pair(
-    rng: Rng, scene: np.ndarray, other: np.ndarray, bank: np.ndarray, unrelated: float = 0.05
+    rng: Rng,
+    scene: np.ndarray,
+    other: np.ndarray,
+    bank: np.ndarray,
+    unrelated: float = 0.05,
+    passer_by: bool = False,
 ) -> tuple:
     width = int(spread(rng, 24, 100) if rng.random() < 0.12 else spread(rng, 100, 700))
     height = int(max(width * rng.uniform(0.6, 1), 24))
@@ -63,14 +70,14 @@ def _pair(
     back = _apply(np.linalg.inv(matrix), right + 1j * down) + grid[0, 0]
     if rng.random() < 0.25:  # Living things, air and lenses bend a scene a little.
         waves = (normal(rng) * scenes.wave(rng, grid / width, f) for f in (15, 40, 100))
-        back += spread(rng, 0.1, 0.7) * sum(waves)
+        back += spread(rng, 0.1, 1.2) * sum(waves)
     if trouble < unrelated:
         related = False
     elif trouble < unrelated + 0.05:
         related, back = False, back.conj()  # A mirror image.
     elif trouble < unrelated + 0.12:
         related, scene = False, _repeating(rng, scene, int(abs(scale) * height / 5) + 3)
-    elif trouble < unrelated + 0.2 and abs(matrix[:2, 2]).max() > width / 8:
+    elif trouble < unrelated + 0.2:
         # One that repeats in part has an answer, if the frames share some of the rest.
         edge = SIDE / 2 + abs(scale) * width * rng.uniform(-0.2, 0.5)
         tiles = _repeating(rng, scene, int(abs(scale) * height / 4) + 3)
@@ -80,9 +87,11 @@ def _pair(
     )
     if rng.random() < 0.5:
         frames = 0.4 + (frames - frames.mean()) * spread(rng, 0.15, 1)
-    for _ in range(rng.choice([0, 0, 0, 1, 1, 2])):  # Things that move on their own.
+    for _ in range(1 if passer_by else rng.choice([0, 0, 0, 1, 1, 2])):  # Things that move alone.
         at = np.stack([grid, grid + normal(rng) * spread(rng, 2, width / 6)])
         cover = scenes.outline(rng, at / width * rng.uniform(1.1, 2), width // 2)
+        while passer_by and not 0.12 < cover.mean() < 0.35:
+            cover = scenes.outline(rng, at / width, width // 2)
         frames += cover * (_view(other, at * scale) - frames)
     if rng.random() < 0.4:
         frames = _with_fixed_marks(rng, frames, grid / width, bank)

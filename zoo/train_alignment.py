@@ -18,13 +18,15 @@ import keras_gae
 from keras_gae import data, motion, transforms, zoo
 from keras_gae.estimation.harmonics import fit_spectrum
 from keras_gae.motion.alignment import KINDS
-from keras_gae.motion.confidence import TIE, Signs
+from keras_gae.motion.confidence import Signs
 from keras_gae.motion.objective import misjudgement
 from keras_gae.motion.search import PATCH
 
 POINTS = np.tensordot([1j, 1], np.indices((PATCH, PATCH)) - (PATCH - 1) / 2, 1).ravel()
 DISC = np.sin(np.pi / 2 * np.clip(5 - 10 * np.abs(POINTS) / PATCH, 0, 1)) ** 2
 MASK = (np.eye(PATCH**2) - DISC / DISC.sum()) * DISC[:, None]  # Fades a patch into its mean.
+TIE = 0.2  # With a lead below this, a rival fits as well.
+RIGHT = 2.0  # The weight of a right answer: posed pairs fail far more often than photographs.
 BETTER = Signs(1, -1, 1, -1, lead=1, votes=1, detail=0, step=-1, deviation=-1, moved=0, pixel=0)
 
 
@@ -99,7 +101,7 @@ def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) ->
 
     def loss(error, opinion):
         misjudged, surprise = misjudgement(error, opinion[:, 1], opinion[:, 0])
-        return surprise + 0.1 * misjudged
+        return surprise * ops.where(error <= 1, RIGHT, 1.0) + 0.1 * misjudged
 
     model = keras.Sequential([keras.Input(signs.shape[1:]), layer])
     rate = keras.optimizers.schedules.CosineDecay(0.01, 4000)

@@ -1,5 +1,7 @@
 """Complex numbers in halves, real parts first, and small least-squares problems."""
 
+import functools
+
 import numpy as np
 from keras import ops
 
@@ -61,6 +63,13 @@ def channel_sum(z: Tensor) -> Tensor:
     *leading, depth = ops.shape(z)
     sums = ops.matmul(ops.reshape(z, (-1, depth)), ops.ones((depth, 1)))
     return ops.reshape(sums, (*leading, 1))
+
+
+def product(*matrices: Tensor) -> Tensor:
+    """Of small matrices, in full float32. A GPU's `matmul` keeps only three digits of each."""
+    return functools.reduce(
+        lambda a, b: ops.sum(ops.expand_dims(a, -1) * ops.expand_dims(b, -3), axis=-2), matrices
+    )
 
 
 def normal_equations(slopes: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output, check_output_folder
+from keras_gae.estimation.judge import SURE
 from keras_gae.motion import files
 
 MOST_NAMED = 10
@@ -29,7 +30,7 @@ def run(
     confidence = files.align_files(aligner, source, output, reference, transform, mask)[
         "confidence"
     ]
-    failed = np.flatnonzero(confidence < files.SURE).tolist()
+    failed = np.flatnonzero(confidence < SURE).tolist()
     print(f"Wrote {output} and {table}.")
     named = ", ".join(map(str, failed[:MOST_NAMED])) + ", ..." * (len(failed) > MOST_NAMED)
     left = f", and are left unmoved: {named}" if failed else "."

@@ -18,9 +18,9 @@ from keras_gae._internal.tables import Row
 from keras_gae.cli.loading import load_model
 from keras_gae.cli.outputs import check_output
 from keras_gae.data.files.readers import Pair, frames, lists_pairs
+from keras_gae.estimation.judge import SURE
 
 MOST_PAIRS, MOST_VALUES = 256, 2**22  # In one batch.
-SURE = 0.5  # A step of lower confidence stays out of the total, as it does in `camera_path`.
 
 
 def run(
@@ -69,7 +69,7 @@ def _pairs(model: Any, sources: list[Path]) -> Iterator[Pair]:
 def _rows(model: Any, pairs: Iterable[Pair]) -> Iterator[Row]:
     for (shape, _), alike in itertools.groupby(pairs, lambda pair: (pair.x.shape, pair.y.shape)):
         size = int(np.clip(MOST_VALUES // np.prod(shape), 1, MOST_PAIRS))
-        while batch := list(itertools.islice(alike, size)):
+        for batch in itertools.batched(alike, size, strict=False):
             x, y = np.stack([pair.x for pair in batch]), np.stack([pair.y for pair in batch])
             results = _measure(model, x, y)
             for index, pair in enumerate(batch):
@@ -94,7 +94,7 @@ def _with_total(model: Any, rows: Iterable[Row]) -> Iterator[Row]:
     for row in rows:
         if "value" in row:
             step = np.array(row["value"])
-            if row["confidence"] >= SURE:
+            if row["confidence"] >= SURE:  # As in `camera_path`.
                 total = (
                     motion.camera_path(np.stack([total, step]))[-1] if is_camera else total + step
                 )

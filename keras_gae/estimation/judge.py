@@ -9,6 +9,7 @@ from keras import ops
 
 from keras_gae._internal.tensors import Tensor
 
+SURE = 0.5  # The confidence from which an answer is trusted.
 GATES = 2  # Ways of failing: a pair may fit badly, or fit many values.
 RIDGE = 1e-4
 # What a wrong answer costs against a right one, among varied pairs. The labelled pairs then set
@@ -126,7 +127,7 @@ def _with_threshold(
     """Move the gates so that 0.5 is as strict a threshold as these labelled pairs allow or need."""
     intercepts = (np.arange(len(gates)) == len(gates) - 1)[:, None]
     choices = [gates - shift * intercepts for shift in np.log(STRICTNESS)]
-    sure = np.array([_confidence(one, signs) * certainty >= 0.5 for one in choices])
+    sure = np.array([_confidence(one, signs) * certainty >= SURE for one in choices])
     allowed = np.sum(np.sum(sure & right, axis=1) >= KEPT * right.sum()) - 1
     # The gates were fitted to these very mistakes, so allow for one more that they would miss.
     missed = np.sum(sure & ~right, axis=1) + (not right.all())

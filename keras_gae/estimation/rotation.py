@@ -84,6 +84,6 @@ def _replace_where(
         chosen = ops.cast(ops.equal(ranks, done + slots[:, None]), "float32")
         new = function(*(ops.take(z, backends.argmax(chosen), axis=0) for z in (rows, *others)))
         kept = rows * (1 - ops.sum(chosen, axis=0))[:, None]
-        return done + SEARCHED_AT_ONCE, kept + ops.matmul(ops.transpose(chosen), new)
+        return done + SEARCHED_AT_ONCE, kept + algebra.product(ops.transpose(chosen), new)
 
     return ops.while_loop(lambda done, _: done < ops.sum(flags), step, (ops.zeros(()), rows))[1]

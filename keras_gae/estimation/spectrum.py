@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gae._internal.algebra import TINY, cross, power, solve
+from keras_gae._internal.algebra import TINY, cross, power, product, solve
 from keras_gae._internal.backends import argmax, take
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.fitted import TOLERANCE, Fitted, Reading, signs_of_change, wrap
@@ -74,11 +74,11 @@ class SpectralReadout(Fitted):
 
     def speeds(self) -> Tensor:
         """Each component's frequency: `(components, d)`."""
-        return ops.matmul(self.pooling, self.frequencies)
+        return product(self.pooling, self.frequencies)
 
     def _phases(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The cosine and sine of the angle by which each value turns each frequency."""
-        angles = ops.matmul(values, ops.transpose(self.frequencies))
+        angles = product(values, ops.transpose(self.frequencies))
         return ops.cos(angles), ops.sin(angles)
 
     def call(self, a: Tensor, b: Tensor) -> Reading:

@@ -19,7 +19,7 @@ class Pairs(NamedTuple):
     guessed: bool = False  # Whether the true values may be any others.
     lucky: bool = False  # Whether no value explains these pairs, so that a right answer is luck.
 
-    def take(self, rows: np.ndarray) -> "Pairs":
+    def take(self, rows: np.ndarray) -> Pairs:
         return Pairs(self.x[rows], self.y[rows], self.values[rows])
 
 

@@ -11,11 +11,13 @@ import numpy as np
 from keras import ops
 
 from keras_gae._internal import backends
+from keras_gae._internal.algebra import product
 from keras_gae._internal.images import as_grey, grey
 from keras_gae._internal.saving import SavedSafely
 from keras_gae._internal.tensors import Tensor
 from keras_gae.estimation.inputs import as_batch, as_pairs
 from keras_gae.motion import files, fitting, masks, poses, refining, search, tracking, warping
+from keras_gae.motion.ambiguity import echo
 from keras_gae.motion.confidence import Confidence, Signs
 from keras_gae.motion.frames import ANY_FRAME, check_size
 from keras_gae.motion.network import FlowNetwork
@@ -78,11 +80,10 @@ class Aligner(SavedSafely):
         """
         kind, (x, y) = _as_kind(transform), as_pairs(x, y, ANY_FRAME, one_size=False)
         check_size(x, y)
-        counted = masks.as_masks(mask, x.shape[:3])
-        found = [
-            self._run(as_grey(x[i : i + 1]), as_grey(y[i : i + 1]), counted[i], kind)
-            for i in range(len(x))
-        ]
+        found = []
+        for a, b, counted in zip(x, y, masks.as_masks(mask, x.shape[:3]), strict=True):
+            a, counted = masks.without_small_holes(as_grey(a[None]), counted)
+            found.append(self._run(a, as_grey(b[None]), counted, kind))
         return {key: np.concatenate([one[key] for one in found]) for key in RESULTS}
 
     def align(
@@ -152,7 +153,6 @@ class Aligner(SavedSafely):
         self, x: Any, y: Any, mask: Any, kind: Any, starts: Starts = NO_STARTS
     ) -> dict[str, np.ndarray]:
         """`register` for arrays."""
-        x, mask = (x, mask) if mask.all() else masks.without_small_holes(x, mask)
         return keras.tree.map_structure(np.asarray, self._compiled()(x, y, mask, kind, starts))
 
     # The graph.
@@ -193,7 +193,7 @@ class Aligner(SavedSafely):
         given = Starts(ops.reshape(starts.pose, (-1, 3, 3)), *starts[1:])
         starts = backends.branch(searching, lambda: self.search.starts(*pair[:3]), lambda: given)
         more = ops.cast(searching, "int32")  # A pose from the search is further off.
-        rivals = refining.by_flow(self.network, pair, pair.guess(*starts[:2]), 1 + more)
+        rivals = refining.by_flow(self.network, pair, pair.guess(*starts[:2]), more)
         guess, known = _winners(pair, *rivals, starts.votes)
         return self._finish(pair, guess, refining.by_patches(pair, guess, 3 + more), known, kind)
 
@@ -203,14 +203,16 @@ class Aligner(SavedSafely):
         """Bring the polished poses to their kind, and judge them. Some signs are `known`."""
         guess, frame, unit = guess._replace(pose=last.pose), guess.window.matrix, guess.unit
         back, overlap = poses.inverse(frame), pair.overlap(guess)
-        local = ops.matmul(back, ops.matmul(last.pose, frame))
+        local = product(back, last.pose, frame)
         simple, variance, unexplained = fitting.simplified(
             local / local[:, 2:, 2:], last.known, *overlap, kind
         )
-        matrix = ops.matmul(frame, ops.matmul(simple, back))
+        matrix = product(frame, simple, back)
         lengths = (z * unit for z in (last.step, ops.sqrt(ops.relu(variance)), guess.coarsest))
         moved = guess.distance(poses.IDENTITY[None], *overlap)
         signs = Signs._make([*known, last.support, *lengths, moved])
+        # The search may have missed the other copies of a pattern, and tracking never sees them.
+        signs = signs._replace(lead=ops.minimum(signs.lead, 1 - echo(*pair.views(guess)[:2]) ** 2))
         odds, log_error = ops.unstack(self.confidence(ops.stack(signs, axis=1)), 2, axis=1)
         # A kind that is too simple for the pair is off by what it cannot explain.
         unexplained = unexplained * unit * unit
@@ -233,7 +235,7 @@ class Aligner(SavedSafely):
 def _winners(pair: Pair, rivals: Guess, fits: Fit, votes: Tensor) -> tuple[Guess, list[Tensor]]:
     """For each y, the pose with the most widely spread support; and its fit, lead and votes."""
     count = pair.y.images  # There is one y, or one pose for each.
-    scores = ops.reshape(fits.support * ops.sqrt(fits.spread + 1e-6), (count, -1))
+    scores = ops.reshape(fits.support * fits.spread, (count, -1))
     best = backends.argmax(scores) + ops.arange(count, dtype="int32")
     winners = keras.tree.map_structure(lambda z: backends.take(z, best), (rivals, fits))
     guess, (*fit, shares) = winners

@@ -13,6 +13,7 @@ from keras_gae._internal.images import size_of
 from keras_gae._internal.inference import Batched
 from keras_gae._internal.resampling import sample
 from keras_gae._internal.tensors import Tensor
+from keras_gae.estimation.judge import SURE
 from keras_gae.motion import fitting, poses
 from keras_gae.motion.alignment import Aligner
 from keras_gae.motion.flow import MotionEstimator
@@ -145,7 +146,7 @@ def camera_path(steps: Any, confidence: Any = None) -> np.ndarray:
             "`steps` must be (n, 4), and `confidence` (n,). "
             f"Received: shapes {steps.shape} and {sure.shape}"
         )
-    steps[sure < 0.5] = 0, 1, 0, 0
+    steps[sure < SURE] = 0, 1, 0, 0
     if steps[:, 1].min() <= 0:
         raise ValueError(f"`steps` must have positive scales. Received: {steps[:, 1].min()}")
     degrees, scales = np.cumsum(steps[:, 0]), np.cumprod(steps[:, 1])

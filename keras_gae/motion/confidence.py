@@ -7,8 +7,6 @@ from keras import ops
 
 from keras_gae._internal.tensors import Tensor
 
-TIE = 0.15  # With a lead below this, a rival fits as well.
-
 
 class Signs(NamedTuple):
     """What is known of each of k poses. Lengths are in y's pixels."""
@@ -17,7 +15,7 @@ class Signs(NamedTuple):
     dissent: Tensor
     spread: Tensor
     misfit: Tensor
-    lead: Tensor  # The share of its score by which it beats the best other pose.
+    lead: Tensor  # The share of its score by which it beats any other pose or shift.
     votes: Tensor  # The share of the search's matches that agree with it.
     detail: Tensor  # The support on the frames' own pixels.
     step: Tensor  # The size of the last step.

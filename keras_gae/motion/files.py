@@ -18,8 +18,9 @@ from keras_gae._internal.atomic import naming_a_full_disk, replacing
 from keras_gae._internal.progress import bar
 from keras_gae.data.files import destinations, folders, stored
 from keras_gae.data.files.readers import read_image
+from keras_gae.estimation.judge import SURE
 from keras_gae.motion import warping
-from keras_gae.motion.tracking import SURE, Result
+from keras_gae.motion.tracking import Result
 
 Follow = Callable[[Iterable[np.ndarray]], Iterator[Result]]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from keras_gae._internal.algebra import solve
+from keras_gae._internal.algebra import product, solve
 from keras_gae._internal.backends import chosen
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion.poses import IDENTITY, inverse, linear_part, similarity
@@ -142,7 +142,7 @@ def simplified(
     to_change = np.linalg.inv(np.vstack([GENERATORS, IDENTITY.ravel()]))[:, :8].astype("float32")
 
     def gap(fits: Tensor) -> Tensor:
-        return ops.matmul(ops.reshape(ops.matmul(back, fits) - IDENTITY, (-1, 9)), to_change)
+        return ops.matmul(ops.reshape(product(back, fits) - IDENTITY, (-1, 9)), to_change)
 
     limited = known * free * ops.swapaxes(free, 1, 2) + (1 - free) * np.eye(8, dtype="float32")
     covariance = solve(limited, free * np.eye(8, dtype="float32"))
@@ -151,7 +151,7 @@ def simplified(
         step = -ops.matmul(covariance, ops.matmul(known, gap(fits)[..., None]))[..., 0]
         step = as_matrix(ops.clip(step, -0.5, 0.5)) - IDENTITY
         # Cayley's form keeps a turn a turn.
-        return ops.matmul(fits, ops.matmul(inverse(IDENTITY - step / 2), IDENTITY + step / 2))
+        return product(fits, inverse(IDENTITY - step / 2), IDENTITY + step / 2)
 
     fits = ops.fori_loop(0, 3, nearer, ops.reshape(fits, (-1, 3, 3)))
     outer = gap(fits)[:, None] * gap(fits)[..., None]

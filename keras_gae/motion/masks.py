@@ -28,6 +28,19 @@ def _checked(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def without_small_holes(x: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Dead pixels and thin lines would spoil every patch, so they take their neighbours' mean."""
+    if mask.all():
+        return x, mask
     total, share = (ndimage.gaussian_filter(z, (0, 2, 2)) for z in (x * mask, mask))
     filled = np.where(mask > 0, x, total / np.maximum(share, 0.5))
     return filled, np.where(share > 0.5, 1, mask)
+
+
+def carried(mask: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For another frame. What it hides may be fixed in the frame or the scene: this hides both."""
+    if mask.all():
+        return np.broadcast_to(mask[:, :1, :1], shape)
+    down, right = np.indices(shape[1:], "float32")
+    u, v, w = (m[0] * right + m[1] * down + m[2] for m in np.linalg.inv(matrix))
+    beyond = float(mask.mean() > 0.5)  # New ground counts, unless the mask picks one thing.
+    moved = ndimage.map_coordinates(mask[0], [v / w, u / w], order=0, cval=beyond)[None]
+    return moved * mask if beyond and shape == mask.shape else moved

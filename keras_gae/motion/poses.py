@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from keras import ops
 
+from keras_gae._internal.algebra import product
 from keras_gae._internal.backends import take
 from keras_gae._internal.tensors import Tensor
 
@@ -102,12 +103,12 @@ class Window(NamedTuple):
 
     def zoom(self, poses: Tensor) -> Tensor:
         """y's pixels in one of x's, at the centre."""
-        m = ops.matmul(poses, self.matrix)
+        m = product(poses, self.matrix)
         area = determinant(linear_part(m / m[:, 2:, 2:]))
         return ops.sqrt(ops.maximum(area, 1e-6)) / self.radius
 
     def changed(self, poses: Tensor, change: Tensor) -> Tensor:
         """The poses after a change in these coordinates, unless that folds or tears the window."""
         change = ops.where(is_sound(change)[:, None, None], change, IDENTITY)
-        warp = ops.matmul(ops.matmul(poses, self.matrix), change)
-        return ops.matmul(warp / warp[:, 2:, 2:], inverse(self.matrix))
+        warp = product(poses, self.matrix, change)
+        return product(warp / warp[:, 2:, 2:], inverse(self.matrix))

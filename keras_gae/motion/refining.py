@@ -28,24 +28,22 @@ class Fit(NamedTuple):
     shares: Tensor  # Of the support, at each of the window's points: `(k, POINTS, POINTS)`.
 
 
-def by_flow(network: FlowNetwork, pair: Pair, guess: Guess, rounds: Tensor) -> tuple[Guess, Fit]:
-    """The poses after so many rounds of a robust fit to the flow that they leave."""
+def by_flow(network: FlowNetwork, pair: Pair, guess: Guess, rivals: Tensor) -> tuple[Guess, Fit]:
+    """The poses after a robust fit to the flow that they leave. `rivals` is 1 for the search's.
+
+    Those are further off, and get two rounds. Each must also keep to its own layer of the scene.
+    """
     shares = guess.sign[:, None, None] * ops.ones((POINTS, POINTS), "float32")
     none = Fit._make([*4 * [guess.sign], shares])
-    return ops.fori_loop(0, rounds, lambda _, last: _round(network, pair, last[0]), (guess, none))
+    loyalty = ops.cast(rivals, "float32") / 3  # Movements of three of the views' pixels count half.
+    return ops.fori_loop(
+        0, 1 + rivals, lambda _, last: _round(network, pair, last[0], loyalty), (guess, none)
+    )
 
 
-def _round(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]:
-    window = guess.window
-    # The views show the middle of a long strip, and are neither very narrow nor much enlarged.
-    longer = ops.minimum(1.0, 6 * ops.min(window.extent, axis=1, keepdims=True))
-    least = ops.maximum(longer / 2, 0.3 * VIEW * guess.finest[:, None])
-    window = window._replace(extent=ops.maximum(ops.minimum(window.extent, longer), least))
-    pixel, points = 2 * window.extent / VIEW, list(window.points(VIEW))
-    spacing = ops.sqrt(pixel[:, 0] * pixel[:, 1])
-    seen = pair.seen(guess, list(window.points(VIEW // CELL)), CELL / 2 * spacing)
-    views = ops.concatenate(pair.read(guess, points, points, spacing))
-    views = _standard(views, ops.concatenate([seen, seen]))
+def _round(network: FlowNetwork, pair: Pair, guess: Guess, loyalty: Tensor) -> tuple[Guess, Fit]:
+    views, seen, window, spacing = pair.views(guess)
+    views, pixel = _standard(views, ops.concatenate([seen, seen])), 2 * window.extent / VIEW
     # Where k is unknown this hides the side too, and the graph loops over levels: a third as large.
     side = VIEW + 0 * ops.shape(views)[0]
     field = network.coarse_to_fine(views[:, :side, :side], [ops.array(n) for n in PASSES]).field
@@ -58,7 +56,9 @@ def _round(network: FlowNetwork, pair: Pair, guess: Guess) -> tuple[Guess, Fit]:
     moves = ops.stack(ops.split(ops.reshape(moves, (-1, POINTS**2)), 2), axis=-1) * pixel[:, None]
     patches = compare(pair, guess, at, moves, spacing, linear)
     trust, at = patches.seen * patches.roundness * patches.match**2, patches.evidence.at
-    change, agreeing = fitting.robust_fit(at, moves, trust, 0.6 * spacing[:, None])
+    near = trust / (1 + ops.sum(ops.square(moves * (loyalty / spacing)[:, None, None]), axis=-1))
+    near *= ops.sum(trust, axis=1, keepdims=True) / (ops.sum(near, axis=1, keepdims=True) + 1e-9)
+    change, agreeing = fitting.robust_fit(at, moves, near, 0.6 * spacing[:, None])
 
     agreeing = ops.where(poses.is_sound(change)[:, None], agreeing, 0.0)  # Else it is not made.
     backing, count = trust * agreeing, ops.sum(patches.seen, axis=1) + 0.05 * POINTS**2

@@ -74,12 +74,10 @@ class PoseSearch(keras.Layer):
 
     def _describe(self, x: Pyramid, y: Pyramid, mask: Pyramid) -> list[Patches]:
         side, (right, down) = max(VIEWS), LAYOUT.at
-        square = poses.lattice(side)
 
         def view(frame: Pyramid) -> Tensor:
-            half = ops.max(frame.size) / 2
-            at = ((z + 1) * half - 0.5 for z in square)
-            return frame.read(at, ops.reshape(2 * half / side, (1,)))
+            square = ops.maximum(frame.size, ops.max(frame.size))
+            return frame.read(poses.spread_over(square, side), square[:1] / side)
 
         views, responses = ops.concatenate([view(x), view(y)]), []
         for shrink in LAYOUT.shrinks:

@@ -4,9 +4,11 @@ from typing import NamedTuple, Self
 
 from keras import ops
 
+from keras_gae._internal.algebra import product
 from keras_gae._internal.resampling import Kernel, linear
 from keras_gae._internal.tensors import Tensor
 from keras_gae.motion import poses
+from keras_gae.motion.cells import CELL
 from keras_gae.motion.frames import standard
 from keras_gae.motion.poses import Window
 from keras_gae.motion.pyramid import Pyramid
@@ -76,7 +78,7 @@ class Pair(NamedTuple):
         matrix, spacing = guess.window.matrix, spacing * guess.window.radius
         x = self.x.read(guess.window.pixels(*here), spacing, kernel)
         y = self.y.read(
-            poses.apply(ops.matmul(guess.pose, matrix), *there), spacing * guess.zoom, kernel
+            poses.apply(product(guess.pose, matrix), *there), spacing * guess.zoom, kernel
         )
         return [x, y * guess.sign[:, None, None]]
 
@@ -87,6 +89,17 @@ class Pair(NamedTuple):
         here_margin, there_margin = (z[:, None, None] for z in (margin, margin * guess.zoom))
         there = poses.inside(self.y.size, poses.apply(guess.pose, *here), there_margin)
         return counts * poses.inside(self.x.size, here, here_margin) * there
+
+    def views(self, guess: Guess) -> tuple[Tensor, Tensor, Window, Tensor]:
+        """Small views of x and then of y; the cells that both show; their window and spacing."""
+        window = guess.window
+        # They show the middle of a long strip, and are neither very narrow nor much enlarged.
+        longer = ops.minimum(1.0, 6 * ops.min(window.extent, axis=1, keepdims=True))
+        least = ops.maximum(longer / 2, 0.3 * VIEW * guess.finest[:, None])
+        window = window._replace(extent=ops.maximum(ops.minimum(window.extent, longer), least))
+        spacing, points = 2 / VIEW * ops.sqrt(ops.prod(window.extent, 1)), list(window.points(VIEW))
+        seen = self.seen(guess, list(window.points(VIEW // CELL)), CELL / 2 * spacing)
+        return ops.concatenate(self.read(guess, points, points, spacing)), seen, window, spacing
 
     def overlap(self, guess: Guess) -> tuple[list[Tensor], Tensor]:
         """Points of the window, and weights that average over those which both frames show."""

@@ -11,8 +11,9 @@ from keras import ops
 from keras_gae._internal import backends, images
 from keras_gae._internal.resampling import cubic, sample
 from keras_gae._internal.tensors import Tensor
+from keras_gae.estimation.judge import SURE
 from keras_gae.motion import poses
-from keras_gae.motion.tracking import SURE, Result
+from keras_gae.motion.tracking import Result
 
 
 def aligned(frame: np.ndarray, result: Result, size: tuple[int, ...]) -> np.ndarray:
