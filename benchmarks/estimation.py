@@ -1,7 +1,7 @@
 """The zoo's estimators beside their classical peers: `python benchmarks/estimation.py [PART...]`.
 
 The images are MNIST's test split and scikit-image's photographs, on which no setting was chosen.
-"Untrained" is the same readout, front end and labelled pairs, on random filters.
+The controls are the same readout, front end and labelled pairs, on designed or random filters.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import numpy as np
 import skimage
 from baselines.classical_rotation import rotation_degrees
 from common import mnist, table
+from harmonics import circular_harmonics, plane_waves, with_filters
 from PIL import Image
 from scipy import ndimage
 from skimage.registration import phase_cross_correlation
@@ -79,11 +80,9 @@ def retrained(name, seed):
     return calibrate(train(seed))
 
 
-def untrained(name):
-    """The same recipe's calibration, on random filters."""
-    keras.utils.set_random_seed(0)
-    like = zoo.load(name).autoencoder
-    estimator = RECIPES[name][1](type(like).from_config(like.get_config()))
+def untrained(name, bank=None):
+    """The same recipe's calibration, on random filters or on designed ones."""
+    estimator = RECIPES[name][1](with_filters(zoo.load(name).autoencoder, bank))
     estimator = getattr(estimator, "coarse", estimator)
     print(f"Untrained {name} uses a {type(estimator.readout).__name__}.\n")
     return estimator
@@ -176,7 +175,8 @@ def image_rotation(rng, load):
     methods = {
         "`image-rotation`": values_of(estimator),
         "Its readout alone": values_of(estimator.coarse),
-        "That, untrained": values_of(untrained("image-rotation")),
+        "That, on circular harmonics": values_of(untrained("image-rotation", circular_harmonics)),
+        "On random filters": values_of(untrained("image-rotation")),
         "Polar peer": each(rotation_degrees),
     }
     compare("Degrees", methods, cases)
@@ -195,7 +195,8 @@ def image_shift(rng, load):
     methods = {
         "`image-shift`": values_of(estimator),
         "Its readout alone": values_of(estimator.coarse),
-        "That, untrained": values_of(untrained("image-shift")),
+        "That, on plane waves": values_of(untrained("image-shift", plane_waves)),
+        "On random filters": values_of(untrained("image-shift")),
         "Phase correlation": each(shift_peer, normalization="phase"),
         "Cross-correlation": each(shift_peer, normalization=None),
     }

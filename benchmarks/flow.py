@@ -210,7 +210,7 @@ def coil():
     a, b, labels = (z[np.random.default_rng(0).permutation(len(z))[:100]] for z in known)
 
     def pooled(method, x, y):
-        fields = np.stack(list(map(method, x, y)))
+        fields = np.stack(list(map(method, x, y, strict=True)))
         return fields.reshape(-1, 4, 16, 4, 16, 2).mean(axis=(2, 4)).reshape(len(x), -1)
 
     def scores(degrees):

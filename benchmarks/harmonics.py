@@ -26,10 +26,25 @@ def circular_harmonics(side, count):
     return np.hstack([filters.real, filters.imag])
 
 
-def designed(like):
+def plane_waves(side, count):
+    """The `count` slowest of Fourier's basis, in the same form."""
+    waves = [(u, v) for u in range(side // 2) for v in range(1 - side // 2, side // 2)]
+    waves = sorted((wave for wave in waves if wave > (0, 0)), key=np.linalg.norm)[:count]
+    filters = np.exp(2j * np.pi * (waves @ np.indices((side, side)).reshape(2, -1)).T / side) / side
+    return np.hstack([filters.real, filters.imag])
+
+
+def with_filters(like, bank=None):
+    """An untrained model like this one. Its filters are random, or else made by `bank`."""
     keras.utils.set_random_seed(0)
     model = type(like).from_config(like.get_config())
-    model.factor.kernels[0].assign(circular_harmonics(like.image_shape[0], like.factors // 2))
+    if bank:
+        model.factor.kernels[0].assign(bank(like.image_shape[0], like.factors // 2))
+    return model
+
+
+def designed(like):
+    model = with_filters(like, circular_harmonics)
     return keras_gae.calibrate(model, *data.labelled_pairs(mnist()[:20_000], TURNS), period=360)
 
 

@@ -56,7 +56,7 @@ def turntables(known: np.ndarray, unseen: np.ndarray, most: int, epochs: int) ->
 
 
 def toys(split: str) -> tuple[np.ndarray, np.ndarray]:
-    return toy_split(Sources(norb=DATA and Path(DATA, "smallnorb", "all_32.npz"), split=split))
+    return toy_split(Sources(norb=DATA and Path(DATA, "smallnorb", "all_32.npz")), split)
 
 
 def norb(split: str) -> Task:

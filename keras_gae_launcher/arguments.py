@@ -174,7 +174,7 @@ def parser() -> Parser:
     add("names", nargs="*", metavar="NAME", help="a recipe, or a pattern with * (default: all)")
     add("--list", dest="list_only", action="store_true", help="only list the recipes")
     add("--quick", action="store_true", help="check that they run, on tiny settings")
-    add("-o", "--out", type=Path, default="results", help="a folder (default: %(default)s)")
+    add("-o", "--out", type=Path, help="a folder (default: results, or results-quick)")
     for name in ("mnist", "norb"):
         add(f"--{name}", type=Path, metavar="PATH", help="the original files' folder, or an .npz")
     return top

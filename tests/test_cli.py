@@ -267,6 +267,7 @@ def test_zoo_and_reproduce_list_what_they_have(cli):
     assert [line.split()[0] for line in cli("zoo").splitlines()] == zoo.names()
     assert cli("zoo image-rotation").startswith("# image-rotation")
     assert "r20" in cli("reproduce --list")
+    assert cli("reproduce --list r20-paper-*").split() == ["r20-paper-cir-0", "r20-paper-plain-0"]
 
 
 @pytest.mark.slow

@@ -40,7 +40,7 @@ def test_quick_runs_write_their_files_and_are_not_repeated(tmp_path, monkeypatch
     model.unlink()
     assert reproduce(names, tmp_path, quick=True).read_text("utf-8") == page
     assert not model.exists()
-    with pytest.raises(ValueError, match="other settings"):
+    with pytest.raises(ValueError, match=r"other settings.*'epochs': 2, 'quick': True"):
         reproduce(names, tmp_path)
     recipe = RECIPES[names[0]]
     changed = dataclasses.replace(recipe, build=partial(recipe.build, masking=0.4))
@@ -90,12 +90,21 @@ def test_the_held_out_toy_is_never_trained_on(tmp_path, monkeypatch, recipe, spl
         (2, 18, 1, 5, 5), "uint8"
     )
     np.savez(tmp_path / "norb.npz", images=np.stack([views] * 5))
-    task = objects.toys(RECIPES[recipe], Sources(norb=tmp_path / "norb.npz", split=split))
+    task = objects.toys(
+        dataclasses.replace(RECIPES[recipe], split=split), Sources(norb=tmp_path / "norb.npz")
+    )
     assert set(np.concatenate([np.ravel(batch) for batch in task.batches])) == set(range(toys))
 
     monkeypatch.setattr(objects, "_scores", lambda model, *pairs: pairs)
     (x, _, degrees), (known, *_) = task.measure(None)["norb"]
     assert (len(x), set(x.flat), set(degrees), known.max()) == (270, {toys}, {-20, 0, 20}, toys - 1)
+
+
+def test_a_file_of_digits_gives_up_the_end_of_its_training_set_to_validate(tmp_path):
+    np.savez(tmp_path / "mnist.npz", train=np.arange(12), test=[20])
+    for split, wanted in {"validation": [range(10), [10, 11]], "test": [range(12), [20]]}.items():
+        found = objects._digit_images(Sources(mnist=tmp_path / "mnist.npz"), split)
+        assert list(map(list, found)) == list(map(list, wanted))
 
 
 def test_moved_toys_are_whole_turntables_shifted_and_mirrored():
@@ -197,7 +206,7 @@ def test_the_docs_are_made_from_a_full_run_of_todays_recipes(tmp_path):
     for name, recipe in RECIPES.items():
         result = json.loads((DOCS / "results" / f"{name}.json").read_text())
         planned = {key: value for key, value in vars(recipe).items() if key != "build"}
-        assert result["settings"] == planned | {"quick": False, "split": "test"}
+        assert result["settings"] == planned | {"quick": False}
         if (group := re.sub(r"(cir|plain)-\d$", r"\1", name)) not in fingerprints:
             fingerprints[group] = fingerprint_of(recipe)
         assert result["fingerprint"] == fingerprints[group], name

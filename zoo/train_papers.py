@@ -12,6 +12,8 @@ from typing import Any
 
 import keras
 import numpy as np
+from scipy import ndimage
+from sklearn.neighbors import KNeighborsClassifier
 
 from keras_gae import calibrate, data, zoo
 from keras_gae._internal import pretrained
@@ -51,7 +53,9 @@ def lattner_grachten(name: str, sources: Sources) -> dict[str, str]:
     return {
         name: f"Lattner & Grachten's model, {with_cir} CIR, on {SUBJECTS[recipe.data]}.",
         "Recipe": "`GatedAutoencoder.lattner_grachten`: the paper's model and training, by SGD and "
-        "without labels.",
+        "without labels."
+        + (toys and cir)
+        * " It departs from the paper in that λ rises to 0.05, not to 1.",
         "Data": NORB if toys else MNIST,
         "Figures": table(
             ["Test pairs", "MSRE", "MSCRE", "DBI", "Rotation error (°)", "Flips", "Published (°)"],
@@ -64,7 +68,8 @@ def lattner_grachten(name: str, sources: Sources) -> dict[str, str]:
         "Limits": "It is here to study the paper, whose training is far longer. It gives codes and "
         "analogies of images like its own, not degrees."
         + toys
-        * " The error varies with the seed, and CIR must stay weak on these toys: see "
+        * " Its analogies are blurred, and no better than the input unchanged. The error varies "
+        "with the seed, and CIR must stay weak on these toys: see "
         "[the results](../../docs/results.md#when-cir-helps).",
     }
 
@@ -98,6 +103,13 @@ def labelled_toys(sources: Sources) -> tuple[np.ndarray, ...]:
     return x[rows], y[rows], objects.NORB_DEGREES * steps[rows]
 
 
+def sideways_flow(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, y = (ndimage.gaussian_filter(z.astype(float), (0, 1, 1)) for z in (x, y))
+    slopes = np.gradient(x + y, axis=2)
+    pull, weight = ((slopes * z).reshape(-1, 4, 8, 4, 8).sum((2, 4)) for z in (x - y, slopes))
+    return (pull / (weight + weight.mean((1, 2), keepdims=True))).reshape(len(x), -1)
+
+
 def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
     known, (x, y, degrees) = (
         labelled_toys(sources),
@@ -106,8 +118,17 @@ def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
     keras.utils.set_random_seed(0)
     untrained = calibrate(RECIPES[RUNS[name]].build(x.shape[1:]), *known)
 
-    def row(title: str, estimator: Any) -> list[Any]:
-        errors = np.abs(estimator.estimate(x, y)["value"] - degrees)
+    neighbours = KNeighborsClassifier().fit(sideways_flow(*known[:2]), known[2])
+    answers = {
+        f"`{name}`": zoo.load(name).estimate(x, y)["value"],
+        "The same readout, untrained": untrained.estimate(x, y)["value"],
+        "Designed: Lucas-Kanade flow in 4 × 4 blocks, 5 neighbours": neighbours.predict(
+            sideways_flow(x, y)
+        ),
+    }
+
+    def row(title: str, values: np.ndarray) -> list[Any]:
+        errors = np.abs(values - degrees, dtype=float)
         return [title, float(errors.mean()), float(np.median(errors)), int((errors > 10).sum())]
 
     return {
@@ -117,7 +138,7 @@ def norb_azimuth(name: str, sources: Sources) -> dict[str, str]:
         "Data": NORB,
         "Figures": table(
             ["`estimate`", "Mean error (°)", "Median (°)", "Test pairs off by more than 10°"],
-            [row(f"`{name}`", zoo.load(name)), row("The same readout, untrained", untrained)],
+            map(row, answers, answers.values(), strict=True),
         ),
         "Limits": "It knows three steps, and toys on a plain ground. It does not measure other "
         "angles, but its confidence falls there: see [the figures](../../docs/estimation.md"
@@ -134,10 +155,6 @@ def publish(name: str, runs: Path, sources: Sources, keep: bool) -> None:
     else:
         run(RUNS[name], recipe, sources, runs)
         model = keras.saving.load_model(runs / f"{RUNS[name]}.keras")
-    sizes = (
-        f" {model.factors} factors, a code of {model.mappings}, {recipe.epochs} epochs: the run "
-        f"`{RUNS[name]}` of `keras-gae reproduce`."
-    )
     if name == "norb-azimuth":
         model = calibrate(model, *labelled_toys(sources))
     elif name.startswith("lattner"):  # More training must not begin again at the highest rate.
@@ -145,10 +162,18 @@ def publish(name: str, runs: Path, sources: Sources, keep: bool) -> None:
     else:
         model.compile(papers.droniou_sigaud_optimizer())
     zoo.save(model, pretrained.ROOT / name)
+    write_card(name, sources)
 
+
+def write_card(name: str, sources: Sources) -> None:
+    model, recipe = zoo.load(name), RECIPES[RUNS[name]]
+    model = getattr(model, "autoencoder", model)
     describe = {"lattner": lattner_grachten, "droniou": droniou_sigaud, "norb": norb_azimuth}
     parts = describe[name.partition("-")[0]](name, sources)
-    parts["Recipe"] += sizes
+    parts["Recipe"] += (
+        f" {model.factors} factors, a code of {model.mappings}, {recipe.epochs} epochs: the run "
+        f"`{RUNS[name]}` of `keras-gae reproduce`."
+    )
     parts["Retrain"] = f"```sh\npython zoo/train_papers.py {name}\n```"
     fill = textwrap.TextWrapper(100, break_on_hyphens=False).fill
     card = "\n".join(

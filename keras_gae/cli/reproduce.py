@@ -9,7 +9,7 @@ from keras_gae import experiments
 
 def run(list_only: bool, **options: Any) -> None:
     if list_only:
-        print(*experiments.RECIPES, sep="\n")
+        print(*experiments.matching(options["names"], options["quick"]), sep="\n")
         return
     with contextlib.redirect_stdout(sys.stderr):
         report = experiments.reproduce(**options)

@@ -14,7 +14,7 @@ __all__ = ["RECIPES", "reproduce", "write_report"]
 
 def reproduce(
     names: Sequence[str] = (),
-    out: str | Path = "results",
+    out: str | Path | None = None,
     quick: bool = False,
     mnist: str | Path | None = None,
     norb: str | Path | None = None,
@@ -27,7 +27,7 @@ def reproduce(
 
     Args:
         names: Names from `RECIPES`, or patterns such as `"r1-*"`. By default, all.
-        out: The folder to write to.
+        out: The folder to write to: by default `results`, or `results-quick`.
         quick: Only check the code: train for seconds on built-in data, by default a few recipes.
         mnist: A folder of MNIST's original files, or an .npz. By default TFDS supplies the data.
         norb: The same for smallNORB.
@@ -35,6 +35,21 @@ def reproduce(
     Returns:
         The path of the report, `results.md` in `out`, which covers every run in that folder.
     """
+    chosen = matching(names, quick)
+    for path in (mnist, norb):
+        if path is not None and not Path(path).exists():
+            raise FileNotFoundError(f"There is no such file or folder. Received: {path}")
+    folder = Path(out or ("results-quick" if quick else "results"))
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, name in enumerate(chosen, 1):
+        print(f"[{number}/{len(chosen)}] {name}", flush=True)
+        run(name, RECIPES[name], Sources(quick, mnist, norb), folder)
+    write_report(folder, folder / "results.md")
+    return folder / "results.md"
+
+
+def matching(names: Sequence[str], quick: bool) -> list[str]:
+    """The recipes that `reproduce` would run."""
     chosen: dict[str, None] = {}
     for pattern in [names] if isinstance(names, str) else names or (QUICK if quick else ["*"]):
         if not (matches := fnmatch.filter(RECIPES, pattern)):
@@ -43,13 +58,4 @@ def reproduce(
                 f"Received: {pattern!r}"
             )
         chosen |= dict.fromkeys(matches)
-    for path in (mnist, norb):
-        if path is not None and not Path(path).exists():
-            raise FileNotFoundError(f"There is no such file or folder. Received: {path}")
-    folder = Path(out)
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, name in enumerate(chosen, 1):
-        print(f"[{number}/{len(chosen)}] {name}", flush=True)
-        run(name, RECIPES[name], Sources(quick, mnist, norb), folder)
-    write_report(folder, folder / "results.md")
-    return folder / "results.md"
+    return list(chosen)

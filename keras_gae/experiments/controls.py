@@ -1,6 +1,7 @@
 """The short runs that change one thing each, and so tell what each part gives."""
 
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 from keras_gae.experiments.markdown import Results, table
@@ -13,7 +14,8 @@ STEPS = {
     "step-tied": "Tied filters",
     "step-normalised": "Normalised products",
     "step-sphere": "The code on a sphere",
-    "step-hidden": "A hidden layer, an untied mapping that reads half the factors, a higher rate",
+    "step-mapping": "A hidden layer, in an untied mapping that reads half the factors",
+    "step-hidden": "Smaller first filters, a higher rate, and later ramps of masking and λ",
     "step-pull": "The pull between neighbours: `tied`",
 }
 POOLS = {"step-paper": "2,000", "pool-10000": "10,000"}
@@ -22,6 +24,17 @@ TOYS = {
     "norb-paper": "`paper`, whose λ rises to 0.05",
     "norb-strong-paper": "λ rises to 1",
     "norb-told-paper": "Told true neighbours",
+}
+TRIED = {
+    "tried-r1-40": "r1, 40 epochs",
+    "tried-r1-80": "**r1, 80 epochs**",
+    "tried-r1-160": "r1, 160 epochs",
+    "tried-r20-10": "**r20, 10 epochs**",
+    "tried-r20-20": "r20, 20 epochs",
+    "tried-norb-100": "**NORB, 100 epochs**",
+    "tried-norb-300": "NORB, 300 epochs",
+    "tried-norb-whole": "NORB, neighbours from the whole training set",
+    "tried-norb-penalised": "NORB, three times the penalty on the code",
 }
 TITLES = {
     "msre": "MSRE",
@@ -38,6 +51,7 @@ def sections(results: Results) -> dict[str, str]:
 
     return {
         "steps": compare("Each step adds", STEPS, "mscre", "dbi", "error"),
+        "tried": compare("On validation data", TRIED, "mscre", "dbi", "error"),
         "pools": compare("Pairs searched", POOLS, "mscre", "dbi", "error"),
         "early": compare("Model", EARLY, "msre", "mscre", "dbi", "error"),
         "toys": compare("Model", TOYS, "true_neighbours", "dbi", "error"),
@@ -45,9 +59,15 @@ def sections(results: Results) -> dict[str, str]:
 
 
 def _rows(results: Results, runs: dict[str, str], metrics: tuple[str, ...]) -> Iterator[list[Any]]:
-    """Each cell is without CIR and with it, on the one set that the run was tested on."""
+    """Each cell is without CIR and with it: the seeds' mean, on the last set that scored them."""
     for name, title in runs.items():
-        sides = [results.get(f"{name}-{side}-0") for side in ("plain", "cir")]
+        sides = [
+            [[*r["measured"].values()][-1] for n, r in results.items() if n.startswith(prefix)]
+            for prefix in (f"{name}-plain-", f"{name}-cir-")
+        ]
         if any(sides):
-            scores: list[dict] = [next(iter(s["measured"].values())) if s else {} for s in sides]
-            yield [title, *([side.get(metric) for side in scores] for metric in metrics)]
+            yield [title, *([_mean(side, metric) for side in sides] for metric in metrics)]
+
+
+def _mean(seeds: list[dict[str, float]], metric: str) -> float | None:
+    return fmean(scores[metric] for scores in seeds) if seeds else None

@@ -19,7 +19,7 @@ KEPT = 0.7
 
 
 def dots(recipe: Recipe, sources: Sources) -> Task:
-    rng = np.random.default_rng([recipe.seed, sources.split == "test"])
+    rng = np.random.default_rng([recipe.seed, recipe.split == "test"])
     groups, measure = {
         "dots-rotations": ([rotations(ANGLES)], _spectra),
         "dots-eleven": ([rotations(ANGLES[::10])], _interpolation),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise, product
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -261,8 +262,10 @@ def _doubts(results: Results, folder: Path) -> Iterator[str]:
         left = np.subtract(run["curves"]["masked"], run["measured"]["masked"])
         return int(np.argmax(left <= left[0] / 10)) + 1
 
-    seeds = [_apart(np.array(eleven("tied", runs=f"seed{s}")["codes"])) for s in (1, 2)]
-    rival = max(_apart(np.array(eleven(model)["codes"])) for model in ("cga", "softplus"))
+    seeds = "eleven", "seed1", "seed2"
+    apart = [fmean(_apart(np.array(eleven(m, 40, s)["codes"])) for s in seeds) for m in MODELS]
+    full = _run(results, "full-cga-800-100")
+    longest = [run["measured"]["masked"] for run in (cga[800], full, cga[400], tied[800])]
     gaps = [[(r := eleven(model, m))["between"] / r["seen"] for m in (40, 5)] for model in MODELS]
     costs = [large / small for large, small in gaps]
     lengths = [run["measured"]["masked"] for run in (cga[100], _run(results, "full-cga-100-100"))]
@@ -272,9 +275,9 @@ def _doubts(results: Results, folder: Path) -> Iterator[str]:
     rows: list[tuple[str, str, Any, list[bool]]] = [
         (
             "It tells angles apart better than both",
-            f"Two other seeds of the tied model, against {rival:.3f}",
-            seeds,
-            [apart > rival for apart in seeds],
+            "The mean of three seeds" + IN_ORDER,
+            apart,
+            [apart[0] > other for other in apart[1:]],
         ),
         (
             "Too many mapping units cost it less",
@@ -294,6 +297,12 @@ def _doubts(results: Results, folder: Path) -> Iterator[str]:
             "Clean, times 0.7: tied error over CGA's, at 800",
             many,
             [many < 1],
+        ),
+        (
+            "CGA degrades with many factors, and tied is better",
+            "Errors: CGA at 800 / after the paper's own 500 epochs / CGA at 400 / tied at 800",
+            longest,
+            [longest[1] > other for other in longest[2:]],
         ),
         (
             "Tied converges faster",

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-# These change nothing that is learned. No recipe has partners.
+# These change nothing that is learned. The one recipe with partners only swaps their codes.
 IGNORED = {
     "name",
     "module",

@@ -30,8 +30,8 @@ def sections(results: Results, folder: Path) -> dict[str, str]:
     def pictures(*names: str) -> str:
         return table(["Run", "Analogies"], [(f"`{n}`", picture(folder, n, n)) for n in names])
 
-    def figure(data: str, ours: str) -> str:
-        return pictures(f"{data}-paper-plain-0", f"{data}-paper-cir-0", f"{ours}-tied-cir-0")
+    def figure(data: str, *with_cir: str) -> str:
+        return pictures(f"{data}-paper-plain-0", *(f"{name}-cir-0" for name in with_cir))
 
     return {
         "table_1": table(
@@ -40,10 +40,11 @@ def sections(results: Results, folder: Path) -> dict[str, str]:
         ),
         "errors": picture(folder, "table-1", "Rotation error for each row", _plot(results)),
         "cir_claims": claims(_claims(results)),
-        "spread": table(["Trained → tested", "Without CIR (°)", "With CIR (°)"], _spread(results)),
-        "lengths": table(["Epochs", "MSCRE", "DBI", "Rotation error (°)"], _lengths(results)),
-        "figure_2": figure("r20", "r20"),
-        "figure_3": figure("norb", "norb-extra"),
+        "spread": table(
+            ["Trained → tested", "Model", "Without CIR (°)", "With CIR (°)"], _spread(results)
+        ),
+        "figure_2": figure("r20", "r20-paper", "r20-tied"),
+        "figure_3": figure("norb", "norb-paper", "norb-strong-paper", "norb-extra-tied"),
     }
 
 
@@ -88,15 +89,15 @@ def _ratio(results: Results, row: Row, model: str, metric: str) -> float | None:
     return with_cir / without if without and with_cir is not None else None
 
 
-def _claims(results: Results) -> Iterator[tuple[str, str, str, list[bool]]]:
+def _claims(results: Results) -> Iterator[tuple[str, str, Any, list[bool]]]:
     for data, rows in [("MNIST", ROWS[:6]), ("NORB", ROWS[6:7])]:
         ours, theirs = (
             [scores(results, row, model, "error")[1] for row in rows] for model in MODELS[1::-1]
         )
         if shares := [a / b for a, b in zip(ours, theirs, strict=True) if a is not None and b]:
             yield (
-                f"The rotation error with CIR on {data}",
-                "Ours over the published, in each row; should be 1 at most",
+                f"The rotation error that it reaches with CIR on {data}",
+                "Ours over the published, in each row",
                 ", ".join(f"{share:.2f}" for share in shares),
                 [share <= 1 for share in shares],
             )
@@ -117,25 +118,36 @@ def _claims(results: Results) -> Iterator[tuple[str, str, str, list[bool]]]:
                 ),
                 list(found[printed < 1] < 1),
             )
-    for data, number in [("r20", 2), ("norb", 3)]:
-        if (ratio := _ratio(results, (data, data), "paper", "mscre")) is not None:
-            claim = f"CIR gives better analogies (Figure {number})"
-            measure = f"MSCRE on {data}, with CIR over without; should be below 0.95, to be seen"
-            yield claim, measure, f"{ratio:.2f}", [ratio < 0.95]
+    if (ratio := _ratio(results, ROWS[0], "paper", "mscre")) is not None:
+        measure = "MSCRE on r20, with CIR over without; should be below 0.95, to be seen"
+        yield "CIR gives better analogies (Figure 2)", measure, f"{ratio:.2f}", [ratio < 0.95]
+    yield from _claims_on_toys(results)
+
+
+def _claims_on_toys(results: Results) -> Iterator[tuple[str, str, Any, list[bool]]]:
+    def sides(metric: str) -> list[Any]:
+        strong = scores(results, ROWS[6], "strong-paper", metric)
+        return [*scores(results, ROWS[6], "paper", metric), strong[1]]
+
+    errors, crossed = sides("error"), sides("mscre")
+    if None not in errors:
+        order = "without CIR / with λ up to 0.05 / up to 1"
+        claim = "On NORB, CIR lowers the error as λ rises to 1"
+        yield claim, f"Rotation error {order}", errors, [errors[2] < errors[0]]
+        copied = scores(results, ROWS[6], "strong-paper", "copied")[1] or 0
+        yield (
+            "CIR makes analogies of toys possible (Figure 3)",
+            f"MSCRE {order} / of the input unchanged, which CIR should beat by a twentieth",
+            [*crossed, copied],
+            [mscre < 0.95 * min(crossed[0], copied) for mscre in crossed[1:]],
+        )
 
 
 def _spread(results: Results) -> Iterator[list[Any]]:
-    for row in PUBLISHED:
-        sides = _seeds(results, row, "paper", "error")
+    for row, model in [*((row, "paper") for row in PUBLISHED), *((r, "tied") for r in ROWS[6:])]:
+        sides = _seeds(results, row, model, "error")
         if max(map(len, sides)) > 1:
-            yield [_name(row), *(", ".join(map(cell, seeds)) for seeds in sides)]
-
-
-def _lengths(results: Results) -> Iterator[list[Any]]:
-    for model in ("short-paper", "paper"):
-        if run := results.get(f"r1-{model}-cir-0"):
-            figures = (scores(results, ("r1", "r1"), model, m) for m in ("mscre", "dbi", "error"))
-            yield [run["settings"]["epochs"], *figures]
+            yield [_name(row), f"`{model}`", *(", ".join(map(cell, s)) or None for s in sides)]
 
 
 def _plot(results: Results) -> Figure:

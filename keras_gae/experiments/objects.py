@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.stats import zscore
 
 from keras_gae import data, plots
 from keras_gae.evaluation import evaluate
@@ -20,7 +21,7 @@ NORB_TOYS = (0, 1, 2, 3, 5, 4, 6, 7, 8, 9)
 
 
 def digits(recipe: Recipe, sources: Sources) -> Task:
-    train, held_out = (_digit_images(split, sources) for split in ("train", sources.split))
+    train, held_out = _digit_images(sources, recipe.split)
 
     def labelled(images: np.ndarray, angles: str, seed: int) -> tuple[np.ndarray, ...]:
         return data.labelled_pairs(images, Rotation(values=ANGLES[angles]), seed)
@@ -41,7 +42,7 @@ def digits(recipe: Recipe, sources: Sources) -> Task:
 
 
 def toys(recipe: Recipe, sources: Sources) -> Task:
-    known, held_out = toy_split(sources)
+    known, held_out = toy_split(sources, recipe.split)
     train, test = _turntables(known[:, :, 0, 0]), toy_pairs(held_out)
     if recipe.data == "norb-extra":  # Every elevation and lighting, and the mirror images.
         train = _turntables(np.stack([known, known[..., ::-1]]))
@@ -52,12 +53,13 @@ def toys(recipe: Recipe, sources: Sources) -> Task:
         batches = data.grouped_pairs(x, y, steps, recipe.batch_size, recipe.seed)
     else:
         batches = data.sequence_pairs(train, NORB_STEPS, True, recipe.batch_size, recipe.seed)
-    return Task(
-        train.shape[-2:],
-        batches,
-        lambda model: {"norb": _scores(model, test, toy_pairs(known))},
-        lambda model: _analogies(model, *test),
-    )
+
+    def measure(model: Any) -> dict[str, Any]:
+        x, y = (zscore(z.reshape(len(z), -1), axis=1) for z in test[:2])
+        copied = 2 * np.mean(np.square(x - y))  # The MSCRE of a model that changes nothing.
+        return {"norb": _scores(model, test, toy_pairs(known)) | {"copied": copied}}
+
+    return Task(train.shape[-2:], batches, measure, lambda model: _analogies(model, *test))
 
 
 def _moved(turntables: np.ndarray) -> np.ndarray:
@@ -78,9 +80,9 @@ def _scores(model: Any, pairs: tuple[np.ndarray, ...], known: tuple[np.ndarray, 
     return evaluate(model, pairs, known) | {"true_neighbours": share}
 
 
-def toy_split(sources: Sources) -> tuple[np.ndarray, np.ndarray]:
+def toy_split(sources: Sources, split: str = "test") -> tuple[np.ndarray, np.ndarray]:
     """The views of each category's training toys, and those of the next toy."""
-    views, held_out = _toy_views(sources), {"validation": 7, "test": 8}[sources.split]
+    views, held_out = _toy_views(sources), {"validation": 7, "test": 8}[split]
     return views[:, :held_out], views[:, held_out : held_out + 1]
 
 
@@ -94,14 +96,16 @@ def _turntables(views: np.ndarray) -> np.ndarray:
     return views.reshape(-1, *views.shape[-3:])
 
 
-def _digit_images(split: str, sources: Sources) -> np.ndarray:
+def _digit_images(sources: Sources, held_out: str) -> list[np.ndarray]:
+    splits = "train", held_out
     if sources.quick:
-        return data.load("digits", split, count=1000)
-    return (
-        _saved(sources.mnist, split)
-        if _is_npz(sources.mnist)
-        else data.load("mnist", split, files=sources.mnist)
-    )
+        return [data.load("digits", split, count=1000) for split in splits]
+    if not _is_npz(sources.mnist):
+        return [data.load("mnist", split, files=sources.mnist) for split in splits]
+    train = _saved(sources.mnist, "train")
+    if held_out == "validation":
+        return np.split(train, [-len(train) // 6])
+    return [train, _saved(sources.mnist, "test")]
 
 
 def _toy_views(sources: Sources) -> np.ndarray:

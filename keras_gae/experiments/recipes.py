@@ -1,6 +1,7 @@
 """Every training run behind the results, by name."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -28,6 +29,7 @@ class Recipe:
     epochs: int
     batch_size: int
     seed: int = 0
+    split: str = "test"  # The held-out part that scores it.
 
 
 def _paper(data: str, epochs: int, factors: int) -> Recipe:
@@ -63,25 +65,33 @@ def _runs(
     }
 
 
+def _tried(recipes: dict[str, Recipe], seeds: int = 1, side: str = "cir") -> dict[str, Recipe]:
+    """The runs on validation data that stand behind a choice."""
+    named = {f"tried-{n}": dataclasses.replace(r, split="validation") for n, r in recipes.items()}
+    return _runs(named, seeds, (side,))
+
+
 def _digits() -> dict[str, Recipe]:
     """Table 1 on MNIST: the paper's model, its architecture as we train it, and our default."""
     # With more factors or epochs on r20, the angles between its 18 suffer.
     wide_code = {"mappings": 256, "code_regularizer": keras.regularizers.L1(1.2)}
-    recipes = _runs({"r20-paper": _changed(_paper("r20", 10, factors=256), **wide_code)})
-    recipes |= _runs({"r1-paper": _paper("r1", 40, factors=512)}, seeds=3)
-    recipes |= _runs({"r1-short-paper": _paper("r1", 20, factors=512)}, seeds=3)
+    few_angles = {f"r20-{n}": _changed(_paper("r20", n, 256), **wide_code) for n in (10, 20)}
+    all_angles = {f"r1-{n}": _paper("r1", n, factors=512) for n in (40, 80, 160)}
+    recipes = _runs({"r20-paper": few_angles["r20-10"]})
+    recipes |= _runs({"r1-paper": all_angles["r1-80"]}, seeds=3)
     for data in ("r20", "r1"):
         for name, model in [("pooled", GatedAutoencoder), ("tied", TiedGatedAutoencoder)]:
             recipes |= _runs({f"{data}-{name}": Recipe(data, model, 20, 250)}, seeds=3)
-    return recipes
+    return recipes | _tried(few_angles | all_angles)
 
 
 def _toys() -> dict[str, Recipe]:
     """NORB has three transformations, so a pair has many true neighbours."""
 
-    def in_stairs(weight: float) -> CIR:
+    def in_stairs(weight: float, batches: int = 1) -> CIR:
         stairs: dict[str, Any] = {"end": 0.5, "stairs": 4}
-        return CIR(Ramp(0.0, weight, **stairs), Ramp(20, 45, **stairs), pool_size=144)
+        k = Ramp(20 * batches, 45 * batches, **stairs)
+        return CIR(Ramp(0.0, weight, **stairs), k, pool_size=144 * batches)
 
     published = partial(
         GatedAutoencoder.lattner_grachten,
@@ -94,8 +104,14 @@ def _toys() -> dict[str, Recipe]:
         code_regularizer=keras.regularizers.L1(0.1),
         factor_regularizer=keras.regularizers.L1(0.23),
     )
-    descent = partial(papers.lattner_grachten_optimizer, steps=15 * 100, peak=0.05)
-    paper = _compiled(Recipe("norb", published, 100, 144), descent)
+
+    def lasting(epochs: int) -> Recipe:
+        descent = partial(papers.lattner_grachten_optimizer, steps=15 * epochs, peak=0.05)
+        return _compiled(Recipe("norb", published, epochs, 144), descent)
+
+    paper = lasting(100)
+    whole_set = _changed(paper, cir=in_stairs(0.05, batches=15))
+    penalised = _changed(paper, code_regularizer=keras.regularizers.L1(0.3))
     pooled = partial(
         GatedAutoencoder, mappings=16, cir=CIR(Ramp(0.0, 0.9, end=0.7), Ramp(1, 30, end=0.7))
     )
@@ -116,8 +132,10 @@ def _toys() -> dict[str, Recipe]:
     told = dataclasses.replace(_changed(paper, partner_pull=0.0), data="norb-told")
     return (
         _runs({"norb-paper": paper}, seeds=3)
-        | _runs({"norb-strong-paper": _changed(paper, cir=in_stairs(1.0))}, sides=("cir",))
+        | _runs({"norb-strong-paper": _changed(paper, cir=in_stairs(1.0))}, 3, ("cir",))
         | _runs({"norb-told-paper": told}, sides=("plain",))
+        | _tried({"norb-100": paper, "norb-300": lasting(300), "norb-whole": whole_set}, 3)
+        | _tried({"norb-100": paper, "norb-penalised": penalised}, 3, "plain")
         | _runs(ours, seeds=3)
         | _runs({"norb-moved-tied": Recipe("norb-moved", few_views, 6, 270)}, 3, sides=("cir",))
     )
@@ -135,6 +153,7 @@ def _controls() -> dict[str, Recipe]:
     pooled = like_paper(GatedAutoencoder)
     default = like_paper(TiedGatedAutoencoder)
     tied = _compiled(_changed(default, **vars(GatedAutoencoder.recipe)), optimizer)
+    sphere = _changed(tied, activation="sphere")
     steps = {
         "step-paper": paper,
         "step-adam": adam,
@@ -142,7 +161,8 @@ def _controls() -> dict[str, Recipe]:
         "step-pooled": pooled,
         "step-tied": _changed(tied, damping=None),
         "step-normalised": tied,
-        "step-sphere": _changed(tied, activation="sphere"),
+        "step-sphere": sphere,
+        "step-mapping": _changed(sphere, hidden_units=(128,), tie_mapping=False, use_bias=True),
         "step-hidden": _changed(default, cir=CIR()),
     }
     wide = _changed(paper, cir=CIR(Ramp(0.0, 1.0), Ramp(1, 10), pool_size=10_000))
@@ -178,11 +198,14 @@ def _dots() -> dict[str, Recipe]:
         runs += [("mixed", model, factors, 100) for factors in counts]
         runs += [("mixed", model, factors, 40) for factors in (100, 400)]
     recipes = {"-".join(map(str, ["dots", *run])): _dots_run(*run) for run in runs}
-    eleven, largest = recipes["dots-eleven-tied-400-40"], recipes["dots-mixed-tied-800-100"]
+    for model, seed in itertools.product(DOTS_MODELS, (1, 2)):
+        eleven = recipes[f"dots-eleven-{model}-400-40"]
+        recipes[f"dots-seed{seed}-{model}-400-40"] = dataclasses.replace(eleven, seed=seed)
+    largest = recipes["dots-mixed-tied-800-100"]
     return recipes | {
         "dots-mixed-tied-800-100": dataclasses.replace(largest, seed=1),  # Seed 0 diverges.
         "dots-full-cga-100-100": _dots_run("mixed", "cga", 100, 100, epochs=500),
-        **{f"dots-seed{s}-tied-400-40": dataclasses.replace(eleven, seed=s) for s in (1, 2)},
+        "dots-full-cga-800-100": _dots_run("mixed", "cga", 800, 100, epochs=500),
     }
 
 

@@ -36,15 +36,16 @@ def run(name: str, recipe: Recipe, sources: Sources, folder: Path) -> None:
     if sources.quick:
         recipe = dataclasses.replace(recipe, epochs=QUICK_EPOCHS)
     settings = {k: v for k, v in vars(recipe).items() if k != "build"}
-    settings |= {"quick": sources.quick, "split": sources.split}
-    plan = {"settings": settings, "fingerprint": fingerprint_of(recipe)}
+    settings["quick"] = sources.quick
+    plan: dict[str, Any] = {"settings": settings, "fingerprint": fingerprint_of(recipe)}
     record = folder / f"{name}.json"
     if record.exists():
         result = json.loads(record.read_text())
-        if (earlier := {key: result.get(key) for key in plan}) != plan:
+        wanted, earlier = ({**z["settings"], "model": z.get("fingerprint")} for z in (plan, result))
+        if changed := {key: earlier.get(key) for key in wanted if earlier.get(key) != wanted[key]}:
             raise ValueError(
                 f"{record} is from a run with other settings, or with another model or optimizer: "
-                f"delete it, or choose another folder. Received: {plan}, against its {earlier}"
+                f"delete it, or choose another folder. Received: a run of {changed}"
             )
         return
 

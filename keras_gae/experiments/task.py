@@ -8,12 +8,11 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Sources:
-    """Where the data comes from, and which held-out part of it scores a model."""
+    """Where the data comes from."""
 
     quick: bool = False
     mnist: str | Path | None = None
     norb: str | Path | None = None
-    split: str = "test"
 
 
 @dataclasses.dataclass(frozen=True)
