@@ -104,7 +104,7 @@ def in_parts(endpoint: Any) -> Any:
             tf.TensorArray(z.dtype, steps, infer_shape=False) for z in tf.nest.flatten(outputs)
         ]
         _, parts = tf.while_loop(lambda i, _: i < steps, step, (0, empty), parallel_iterations=1)
-        joined = map(tf.ensure_shape, (part.concat() for part in parts), shapes)
+        joined = map(tf.ensure_shape, (part.concat() for part in parts), shapes, strict=True)
         return tf.nest.pack_sequence_as(outputs, list(joined))
 
     return tf.function(run, input_signature=endpoint.input_signature, autograph=False)

@@ -57,7 +57,7 @@ class Ramp:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Ramp":
+    def from_config(cls, config: dict[str, Any]) -> Ramp:
         return cls(**config)
 
 

@@ -28,7 +28,7 @@ class Method(keras.Layer):
         return super().get_config() | own
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Method":
+    def from_config(cls, config: dict[str, Any]) -> Method:
         return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
 
 

@@ -32,9 +32,9 @@ def write_table(rows: Iterable[Row], file: TextIO) -> None:
                 f"<{len(cell) + 4}" if isinstance(cell, str) else f">{max(len(title), 9)}"
                 for title, cell in row.items()
             ]
-            print(*map(format, row, widths), sep="  ", file=file)
+            print(*map(format, row, widths, strict=True), sep="  ", file=file)
         cells = (_shown(cell) if isinstance(cell, str) else f"{cell:z.3f}" for cell in row.values())
-        print(*map(format, cells, widths), sep="  ", file=file)
+        print(*map(format, cells, widths, strict=True), sep="  ", file=file)
 
 
 def flat(row: Row, names: Sequence[str]) -> Row:

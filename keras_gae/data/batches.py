@@ -72,8 +72,7 @@ class Batches(keras.utils.PyDataset):
             return tf.data.Dataset.from_generator(parts, output_signature=signature).prefetch(2)
 
         def blocks() -> Iterator[Any]:
-            batches = iter(self)
-            while block := list(itertools.islice(batches, together)):
+            for block in itertools.batched(self, together, strict=False):
                 yield keras.tree.map_structure(lambda *parts: np.concatenate(parts), *block)
 
         if together > 1 and len(self) > 1:

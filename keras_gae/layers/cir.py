@@ -175,7 +175,7 @@ class CIR(keras.Layer):
         return super().get_config() | own
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "CIR":
+    def from_config(cls, config: dict[str, Any]) -> CIR:
         return cls(**keras.saving.deserialize_keras_object(config))
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from keras_gae.models.autoencoder import Autoencoder
 
 
-def loss(model: "Autoencoder", batch: Batch, training: bool) -> Tensor:
+def loss(model: Autoencoder, batch: Batch, training: bool) -> Tensor:
     """Images → factors → products → code → a neighbour's or a partner's code → gates → image."""
     cir = model.cir if training else None
     has_partners = training and batch.groups is not None
@@ -54,7 +54,7 @@ def loss(model: "Autoencoder", batch: Batch, training: bool) -> Tensor:
     return errors / ops.sum(backends.gather_replicas(ops.ones_like(batch.weights)))
 
 
-def with_added_losses(model: "Autoencoder", batch: Batch, training: bool) -> Tensor:
+def with_added_losses(model: Autoencoder, batch: Batch, training: bool) -> Tensor:
     """`loss`, with the weights' penalties and whatever the layers add on the way."""
     if backends.replica_count() == 1:
         return loss(model, batch, training) + _total(model.losses)
@@ -72,7 +72,7 @@ def _total(terms: list[Tensor]) -> Tensor:
     return sum((ops.cast(term, "float32") for term in terms), ops.zeros(()))
 
 
-def _observed(model: "Autoencoder", batch: Batch) -> Batch:
+def _observed(model: Autoencoder, batch: Batch) -> Batch:
     """A training batch, with its partners varied and its gain noted."""
     if batch.groups is not None and model.options.vary_partners and not batch.warped:
         share = as_ramp(model.options.vary_partners)(model.clock.progress())
@@ -83,7 +83,7 @@ def _observed(model: "Autoencoder", batch: Batch) -> Batch:
 
 
 def _views_and_targets(
-    model: "Autoencoder", batch: Batch, plan: directions.Plan
+    model: Autoencoder, batch: Batch, plan: directions.Plan
 ) -> tuple[list[Tensor], list[Tensor]]:
     contrast = model.contrast
     pair = plan.turn([contrast.levelled(view, side) for side, view in enumerate(batch.views[:2])])
@@ -91,7 +91,7 @@ def _views_and_targets(
     return views, [(pair if side in model.pixel_loss.bounded else views)[side] for side in (X, Y)]
 
 
-def _contrast_of(model: "Autoencoder", targets: Tensor) -> Tensor:
+def _contrast_of(model: Autoencoder, targets: Tensor) -> Tensor:
     """The size of the errors of raw data, which terms in the codes must keep in proportion to."""
     if model.options.normalize or model.pixel_loss.bounded:
         return 1.0
@@ -101,7 +101,7 @@ def _contrast_of(model: "Autoencoder", targets: Tensor) -> Tensor:
 
 
 def _codes_and_pool(
-    model: "Autoencoder", batch: Batch, products: Tensor, training: bool
+    model: Autoencoder, batch: Batch, products: Tensor, training: bool
 ) -> tuple[Tensor, Any]:
     """The pairs' codes and, for CIR, those among which it searches, with their names."""
     # Else the products of the loss serve the code too, and `call` need not make them again.
@@ -120,7 +120,7 @@ def _codes_and_pool(
     return ops.reshape(backends.own_rows(pool, rows), (*leading, model.mappings)), (pool, names)
 
 
-def _pixel_errors(model: "Autoencoder", image: Tensor, way: directions.Way) -> Tensor:
+def _pixel_errors(model: Autoencoder, image: Tensor, way: directions.Way) -> Tensor:
     """The weighted sum of the errors. The compiled metrics see the same."""
     if way.side in model.pixel_loss.sides:
         predicted = model.pixel_loss.predicted(image, way.side)
@@ -128,7 +128,7 @@ def _pixel_errors(model: "Autoencoder", image: Tensor, way: directions.Way) -> T
     return ops.sum(way.weights * model.pixel_loss(way.targets, image, way.side))
 
 
-def _penalties(model: "Autoencoder", batch: Batch, codes: Tensor, products: Tensor) -> Tensor:
+def _penalties(model: Autoencoder, batch: Batch, codes: Tensor, products: Tensor) -> Tensor:
     terms = [(model.options.code_regularizer, codes), (model.options.factor_regularizer, products)]
     counts = ops.sign(batch.weights)
     return sum(
@@ -138,7 +138,7 @@ def _penalties(model: "Autoencoder", batch: Batch, codes: Tensor, products: Tens
     )
 
 
-def _sequence_errors(model: "Autoencoder", batch: Batch, codes: Tensor) -> Tensor:
+def _sequence_errors(model: Autoencoder, batch: Batch, codes: Tensor) -> Tensor:
     """The mean error of extrapolating the frames after y.
 
     With the pair's own code: another's is a little off, which would add up and teach blurring.

@@ -87,7 +87,7 @@ class Options:
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"`{name}` must be one of {choices}. Received: {name}={value!r}")
 
-    def split(self, keywords: dict[str, Any]) -> tuple["Options", dict[str, Any]]:
+    def split(self, keywords: dict[str, Any]) -> tuple[Options, dict[str, Any]]:
         """These options with the `keywords` that name one, and the other keywords."""
         chosen = {name: value for name, value in keywords.items() if name in vars(self)}
         others = {name: value for name, value in keywords.items() if name not in chosen}

@@ -9,14 +9,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_gae.data.files import containers, folders
 from keras_gae.data.files.readers import is_tiff
-
-T = TypeVar("T")
 
 FILE_SUFFIXES = containers.SUFFIXES + folders.SUFFIXES
 
@@ -58,7 +56,7 @@ def kind_of(source: Path, output: Path | None = None) -> ModuleType:
     return module
 
 
-def overlapped(function: Callable[[Any], T], items: Iterable) -> Iterator[T]:
+def overlapped[T](function: Callable[[Any], T], items: Iterable) -> Iterator[T]:
     """`map`, on a second thread, which is at most two items away from the caller."""
     with ThreadPoolExecutor(1) as thread:
         pending: deque[Future[T]] = deque()
@@ -69,7 +67,7 @@ def overlapped(function: Callable[[Any], T], items: Iterable) -> Iterator[T]:
         yield from (future.result() for future in pending)
 
 
-def read_ahead(items: Iterator[T]) -> Generator[T]:
+def read_ahead[T](items: Iterator[T]) -> Generator[T]:
     """The same items, made on a second thread while the caller works."""
     made: Iterator[Any] = overlapped(lambda _: next(items, None), itertools.count())
     yield from itertools.takewhile(lambda item: item is not None, made)
