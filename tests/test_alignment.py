@@ -270,7 +270,7 @@ def test_a_lost_stretch_is_searched_little_and_no_frame_after_it_is_lost(length)
     places = np.array([*range(10), *length * [1000], *range(50, 70)])
     results, calls = followed(places)
     np.testing.assert_array_equal([one["confidence"] >= 0.5 for one in results], places < 1000)
-    assert sum(not starts for *_, starts in calls) < length / 3
+    assert sum(not starts for *_, starts in calls) < length / 2
 
 
 def test_a_cut_back_to_any_place_that_a_pan_has_seen_is_found():

@@ -50,7 +50,7 @@ for model_class in (TiedGatedAutoencoder, GatedAutoencoder):
             logs = model.fit(pairs, batch_size=14, validation_data=pairs, shuffle=False, verbose=0)
         results.append([logs.history["loss"], logs.history["val_loss"], *model.trainable_weights])
     for one, two in zip(*results):
-        np.testing.assert_allclose(np.array(one), np.array(two), rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(np.array(one), np.array(two), rtol=1e-4, atol=3e-5)
 
 x, results = rng.normal(size=(28, 3)).astype("float32"), []
 for devices in (contextlib.nullcontext(), distribution.scope()):

@@ -95,8 +95,8 @@ def test_the_held_out_toy_is_never_trained_on(tmp_path, monkeypatch, recipe, spl
     )
     assert set(np.concatenate([np.ravel(batch) for batch in task.batches])) == set(range(toys))
 
-    monkeypatch.setattr(objects, "_scores", lambda model, *pairs: pairs)
-    (x, _, degrees), (known, *_) = task.measure(None)["norb"]
+    monkeypatch.setattr(objects, "_scores", lambda model, *pairs: {"pairs": pairs})
+    (x, _, degrees), (known, *_) = task.measure(None)["norb"]["pairs"]
     assert (len(x), set(x.flat), set(degrees), known.max()) == (270, {toys}, {-20, 0, 20}, toys - 1)
 
 

@@ -86,7 +86,7 @@ def test_own_parts_combine_with_warps():
     assert set((values != (1, 0)).sum(axis=1)) == {1}
     assert set(values[:, 1]) == {0, 90}
     for before, after, (gain, angle) in zip(x, y, values, strict=True):
-        np.testing.assert_allclose(after, gain * np.rot90(before, angle // 90), atol=0.01)
+        np.testing.assert_allclose(after, gain * np.rot90(before, int(angle) // 90), atol=0.01)
 
 
 @core

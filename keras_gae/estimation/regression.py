@@ -115,7 +115,7 @@ class CodeReadout(Interpolation):
         if autoencoder.shapes.alike:
             undone = wrap(value + self.values(autoencoder([y, x])), self.periods)
             rest = [autoencoder([z, z]) for z in (x, y)]
-            own = map(autoencoder.symmetric_error, (x, y), (x, y), rest, strict=True)
+            own = (autoencoder.symmetric_error(z, z, rest[i]) for i, z in enumerate((x, y)))
             twice = autoencoder.symmetric_error(autoencoder.decode(x, nearest), y, nearest)
             others += [
                 ops.mean(ops.abs(undone) / self.unit, axis=1),  # Swapping does not negate it.

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.stats import zscore
 
 from keras_gae import data, plots
 from keras_gae.evaluation import evaluate
@@ -55,7 +54,9 @@ def toys(recipe: Recipe, sources: Sources) -> Task:
         batches = data.sequence_pairs(train, NORB_STEPS, True, recipe.batch_size, recipe.seed)
 
     def measure(model: Any) -> dict[str, Any]:
-        x, y = (zscore(z.reshape(len(z), -1), axis=1) for z in test[:2])
+        from sklearn.preprocessing import scale
+
+        x, y = (scale(z.reshape(len(z), -1).astype(float), axis=1) for z in test[:2])
         copied = 2 * np.mean(np.square(x - y))  # The MSCRE of a model that changes nothing.
         return {"norb": _scores(model, test, toy_pairs(known)) | {"copied": copied}}
 

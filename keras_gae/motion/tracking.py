@@ -20,7 +20,7 @@ AHEAD, AHEAD_PIXELS = 8, 2**23  # The most frames that are tracked together, and
 FEWEST = 3  # Fewer than these are searched.
 KEYS = 16  # The most key frames that are kept.
 OVERLAP = 0.4  # The share of a frame that a key frame must show to serve it.
-PATIENCE = 4  # After so many searches in vain, one frame stands for the few dozen before it,
+PATIENCE = 4  # After so many searches in vain, one frame stands for up to two dozen before it,
 ALIKE = 0.8  # if the thumbnail of each correlates so with the next.
 KEPT = 0.7  # A fit with this share of another's support is about as good.
 Result = dict[str, Any]
@@ -32,6 +32,7 @@ class Frame:
 
     grey: np.ndarray
     result: Result = dataclasses.field(default_factory=dict)
+    lost: bool = False  # A later frame that looks like it was searched for in vain.
     stale: bool = False  # It has failed on a frame that it shows: the scene has changed since.
     masked: tuple[np.ndarray, np.ndarray] | None = None  # As a key: its pixels and its mask.
 
@@ -65,9 +66,7 @@ class Tracker:
         }
         self._keys = [Frame(reference, same)]
         self._key = self._keys[0]  # The one in use.
-        self._recent = deque(
-            self._keys, _ahead(reference.shape, AHEAD)
-        )  # The latest aligned frames.
+        self._recent = deque(self._keys, _ahead(reference.shape))  # The latest aligned frames.
         self._found: Signs | None = None  # By the latest search, which tracking must keep up with.
         self._misses = 0  # Searches in vain since then.
         self._previous = self._key  # The latest frame, aligned or not.
@@ -76,10 +75,8 @@ class Tracker:
         for shape, run in itertools.groupby(frames, np.shape):
             while ahead := list(itertools.islice(run, self._reach(shape))):
                 greys = [Frame(as_grey(pixels)) for pixels in ahead]
-                lost = self._still_lost(greys)
-                for pixels, frame, tracked in zip(ahead, greys, self._tracked(greys), strict=True):
-                    self._settle(frame, tracked, lost)
-                    yield pixels, frame.result
+                for place, tracked in enumerate(self._tracked(greys)):
+                    yield ahead[place], self._settled(greys[place:], tracked)
 
     def _reach(self, shape: tuple[int, ...]) -> int:
         """How many frames to read ahead. Tracking starts from what a search has found."""
@@ -87,18 +84,9 @@ class Tracker:
             return 1
         return _ahead(shape, AHEAD if self._misses < PATIENCE else 3 * AHEAD)
 
-    def _still_lost(self, frames: list[Frame]) -> bool:
-        """Whether to spare these frames a search, as the last of them has had one in vain."""
-        if self._misses < PATIENCE or len(frames) < FEWEST:
-            return False
-        if not all(itertools.starmap(_alike, itertools.pairwise([self._previous, *frames]))):
-            return False
-        likest = max([*self._keys, self._recent[-1]], key=lambda k: k.glance @ frames[-1].glance)
-        return self._searched(frames[-1], [likest])["confidence"] < SURE
-
     def _tracked(self, frames: list[Frame]) -> Iterator[Result | None]:
         """What is found for each near the last pose."""
-        count = _ahead(frames[0].grey.shape, AHEAD)
+        count = _ahead(frames[0].grey.shape)
         for greys in itertools.batched((frame.grey for frame in frames), count, strict=False):
             if self._found is None or len(greys) < FEWEST:
                 yield from len(greys) * [None]
@@ -110,11 +98,12 @@ class Tracker:
             found = self._compare(key, np.concatenate((greys + count * greys[-1:])[:count]), starts)
             yield from (_chained(key, found, i) for i in range(len(greys)))
 
-    def _settle(self, frame: Frame, tracked: Result | None, lost: bool) -> None:
-        """Give the frame its result, and choose the key for the next."""
+    def _settled(self, ahead: list[Frame], tracked: Result | None) -> Result:
+        """The result of the first of these frames. It also chooses the key for the next."""
+        frame = ahead[0]
         if np.array_equal(frame.grey, self._keys[0].grey):
             frame.result = self._keys[0].result
-        elif tracked and self._stands(tracked, lost):
+        elif tracked and self._stands(tracked, ahead):
             frame.result = tracked
         else:
             frame.result = self._searched(frame, self._candidates(frame))
@@ -125,12 +114,27 @@ class Tracker:
             # The earliest key that shows enough of this frame, or else the frame itself.
             self._use(next((key for key in fresh if _overlap(key, frame) >= OVERLAP), frame))
         self._previous = frame
+        return frame.result
 
-    def _stands(self, tracked: Result, lost: bool) -> bool:
+    def _stands(self, tracked: Result, ahead: list[Frame]) -> bool:
         """Tracking sees no rival layers, so a fit that has lost support needs a search."""
         if tracked["confidence"] < SURE or self._found is None:
-            return lost and self._misses > 0
+            return self._is_lost(ahead)
         return tracked["signs"].support > KEPT * self._found.support
+
+    def _is_lost(self, ahead: list[Frame]) -> bool:
+        """Whether to spare the first a search, as a later one that looks like it is not found."""
+        if self._misses < PATIENCE:
+            return False
+        steps = itertools.pairwise([self._previous, *ahead])
+        run = [frame for _, frame in itertools.takewhile(lambda step: _alike(*step), steps)]
+        while len(run) >= FEWEST and not ahead[0].lost:
+            key = max([*self._keys, self._recent[-1]], key=lambda k: k.glance @ run[-1].glance)
+            lost = _chained(key, self._compare(key, run[-1].grey), 0)["confidence"] < SURE
+            for frame in run:
+                frame.lost = lost
+            del run[len(run) // 2 :]
+        return ahead[0].lost
 
     def _candidates(self, frame: Frame) -> list[Frame]:
         """The key in use, the reference, the surest recent frame and the last; after a cut, all."""
@@ -144,7 +148,7 @@ class Tracker:
         """Against one after another, until one is sure."""
         results = []
         for key in candidates:
-            results.append(result := _chained(key, self._compare(key, frame.grey, NO_STARTS), 0))
+            results.append(result := _chained(key, self._compare(key, frame.grey), 0))
             if result["confidence"] >= SURE:
                 for failed in candidates[: len(results) - 1]:
                     failed.stale |= _overlap(failed, Frame(frame.grey, result)) >= OVERLAP
@@ -159,7 +163,7 @@ class Tracker:
         if key not in self._keys:
             self._keys = [self._keys[0], *self._keys[1:][2 - KEYS :], key]
 
-    def _compare(self, key: Frame, greys: np.ndarray, starts: Starts) -> Result:
+    def _compare(self, key: Frame, greys: np.ndarray, starts: Starts = NO_STARTS) -> Result:
         if key.masked is None:
             mask = self._mask
             if key is not self._keys[0]:
@@ -168,7 +172,7 @@ class Tracker:
         return self._register(key.masked[0], greys, key.masked[1], starts)
 
 
-def _ahead(shape: tuple[int, ...], most: int) -> int:
+def _ahead(shape: tuple[int, ...], most: int = AHEAD) -> int:
     return int(np.clip(AHEAD_PIXELS // (shape[1] * shape[2]), 1, most))
 
 
