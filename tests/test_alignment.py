@@ -226,6 +226,16 @@ def test_a_pan_onto_a_pattern_does_not_slip_by_a_period(aligner, noise):
     np.testing.assert_allclose(result["matrix"][sure, 0, 2], -5 * sure, atol=0.5)
 
 
+def test_a_jump_of_one_window_in_a_row_is_not_taken_for_standing_still(aligner):
+    row = np.tile(skimage.data.gravel()[:150, :92], (1, 5))
+    row[50:100, 80:130] = OTHER[100:150, 100:150]
+    lefts = np.arange(8) + 92 * (np.arange(8) > 4)
+    result = aligner.align([row[:, left : left + 200] for left in lefts])
+    sure = result["confidence"] >= 0.5
+    assert sure[:5].all()
+    np.testing.assert_allclose(result["matrix"][sure, 0, 2], -lefts[sure], atol=0.5)
+
+
 def test_the_full_range_of_int32_survives_the_warp():
     frame = np.where(X > 100, np.iinfo("int32").max, np.iinfo("int32").min).astype("int32")
     moved = warping.aligned(

@@ -101,7 +101,7 @@ def fit_confidence(layer: keras.Layer, signs: np.ndarray, errors: np.ndarray) ->
 
     def loss(error, opinion):
         misjudged, surprise = misjudgement(error, opinion[:, 1], opinion[:, 0])
-        return surprise * ops.where(error <= 1, RIGHT, 1.0) + 0.1 * misjudged
+        return (surprise + 0.1 * misjudged) * ops.where(error <= 1, RIGHT, 1.0)
 
     model = keras.Sequential([keras.Input(signs.shape[1:]), layer])
     rate = keras.optimizers.schedules.CosineDecay(0.01, 4000)

@@ -22,7 +22,7 @@ KEYS = 16  # The most key frames that are kept.
 OVERLAP = 0.4  # The share of a frame that a key frame must show to serve it.
 PATIENCE = 4  # After so many searches in vain, one frame stands for up to two dozen before it,
 ALIKE = 0.8  # if the thumbnail of each correlates so with the next.
-KEPT = 0.7  # A fit with this share of another's support is about as good.
+KEPT = 0.7, 0.93  # The shares that tracking must keep of the last search's support, and frame's.
 Result = dict[str, Any]
 
 
@@ -108,7 +108,6 @@ class Tracker:
         else:
             frame.result = self._searched(frame, self._candidates(frame))
         if frame.result["confidence"] >= SURE:
-            self._misses = 0
             self._recent.append(frame)
             fresh = (key for key in self._keys if not key.stale)
             # The earliest key that shows enough of this frame, or else the frame itself.
@@ -117,10 +116,15 @@ class Tracker:
         return frame.result
 
     def _stands(self, tracked: Result, ahead: list[Frame]) -> bool:
-        """Tracking sees no rival layers, so a fit that has lost support needs a search."""
+        """Tracking sees no rivals, such as another layer or the next window of a row.
+
+        Slipping onto one costs support. Then a frame needs a search, as it does after a miss.
+        """
         if tracked["confidence"] < SURE or self._found is None:
             return self._is_lost(ahead)
-        return tracked["signs"].support > KEPT * self._found.support
+        last = self._recent[-1].result.get("signs", self._found)
+        least = max(np.multiply(KEPT, [self._found.support, last.support]))
+        return not self._misses and tracked["signs"].support > least
 
     def _is_lost(self, ahead: list[Frame]) -> bool:
         """Whether to spare the first a search, as a later one that looks like it is not found."""
