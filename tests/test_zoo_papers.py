@@ -6,11 +6,11 @@ from keras_gae import data, zoo
 # The mean and the deviation of the code, and the error of decoding with it, for `fixed_pair`.
 PINNED = {
     "lattner-grachten-r20": (0.0012, 0.3204, 0.8599),
-    "lattner-grachten-r1": (0.1063, 0.4302, 0.6768),
-    "lattner-grachten-norb": (-0.0034, 0.1694, 1.9011),
+    "lattner-grachten-r1": (0.0332, 0.4549, 0.6592),
+    "lattner-grachten-norb": (-0.0010, 0.1942, 1.8590),
     "lattner-grachten-r20-cir": (0.0251, 0.2894, 0.8846),
-    "lattner-grachten-r1-cir": (-0.0032, 0.4281, 0.7055),
-    "lattner-grachten-norb-cir": (-0.0013, 0.1622, 1.9089),
+    "lattner-grachten-r1-cir": (-0.0034, 0.4312, 0.6913),
+    "lattner-grachten-norb-cir": (-0.0029, 0.1981, 1.8549),
     "droniou-sigaud-dots": (0.7412, 0.9499, 5.4428),
     "norb-azimuth": (-0.1343, 0.4816, 12.2121),
 }

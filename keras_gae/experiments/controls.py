@@ -31,10 +31,11 @@ TRIED = {
     "tried-r1-160": "r1, 160 epochs",
     "tried-r20-10": "**r20, 10 epochs**",
     "tried-r20-20": "r20, 20 epochs",
-    "tried-norb-100": "**NORB, 100 epochs**",
-    "tried-norb-300": "NORB, 300 epochs",
-    "tried-norb-whole": "NORB, neighbours from the whole training set",
-    "tried-norb-penalised": "NORB, three times the penalty on the code",
+    "tried-norb-100": "NORB, 100 epochs",
+    "tried-norb-whole": "The same, with neighbours from the whole training set",
+    "tried-norb-penalised": "The same, with three times the penalty on the code",
+    "tried-norb-300": "**NORB, 300 epochs**",
+    "tried-norb-900": "NORB, 900 epochs",
 }
 TITLES = {
     "msre": "MSRE",

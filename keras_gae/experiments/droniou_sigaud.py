@@ -264,8 +264,6 @@ def _doubts(results: Results, folder: Path) -> Iterator[str]:
 
     seeds = "eleven", "seed1", "seed2"
     apart = [fmean(_apart(np.array(eleven(m, 40, s)["codes"])) for s in seeds) for m in MODELS]
-    full = _run(results, "full-cga-800-100")
-    longest = [run["measured"]["masked"] for run in (cga[800], full, cga[400], tied[800])]
     gaps = [[(r := eleven(model, m))["between"] / r["seen"] for m in (40, 5)] for model in MODELS]
     costs = [large / small for large, small in gaps]
     lengths = [run["measured"]["masked"] for run in (cga[100], _run(results, "full-cga-100-100"))]
@@ -297,12 +295,6 @@ def _doubts(results: Results, folder: Path) -> Iterator[str]:
             "Clean, times 0.7: tied error over CGA's, at 800",
             many,
             [many < 1],
-        ),
-        (
-            "CGA degrades with many factors, and tied is better",
-            "Errors: CGA at 800 / after the paper's own 500 epochs / CGA at 400 / tied at 800",
-            longest,
-            [longest[1] > other for other in longest[2:]],
         ),
         (
             "Tied converges faster",

@@ -109,9 +109,9 @@ def _toys() -> dict[str, Recipe]:
         descent = partial(papers.lattner_grachten_optimizer, steps=15 * epochs, peak=0.05)
         return _compiled(Recipe("norb", published, epochs, 144), descent)
 
-    paper = lasting(100)
-    whole_set = _changed(paper, cir=in_stairs(0.05, batches=15))
-    penalised = _changed(paper, code_regularizer=keras.regularizers.L1(0.3))
+    short, paper = lasting(100), lasting(300)
+    whole_set = _changed(short, cir=in_stairs(0.05, batches=15))
+    penalised = _changed(short, code_regularizer=keras.regularizers.L1(0.3))
     pooled = partial(
         GatedAutoencoder, mappings=16, cir=CIR(Ramp(0.0, 0.9, end=0.7), Ramp(1, 30, end=0.7))
     )
@@ -134,8 +134,8 @@ def _toys() -> dict[str, Recipe]:
         _runs({"norb-paper": paper}, seeds=3)
         | _runs({"norb-strong-paper": _changed(paper, cir=in_stairs(1.0))}, 3, ("cir",))
         | _runs({"norb-told-paper": told}, sides=("plain",))
-        | _tried({"norb-100": paper, "norb-300": lasting(300), "norb-whole": whole_set}, 3)
-        | _tried({"norb-100": paper, "norb-penalised": penalised}, 3, "plain")
+        | _tried({f"norb-{n}": lasting(n) for n in (100, 300, 900)} | {"norb-whole": whole_set}, 3)
+        | _tried({"norb-100": short, "norb-penalised": penalised}, 3, "plain")
         | _runs(ours, seeds=3)
         | _runs({"norb-moved-tied": Recipe("norb-moved", few_views, 6, 270)}, 3, sides=("cir",))
     )
@@ -205,7 +205,6 @@ def _dots() -> dict[str, Recipe]:
     return recipes | {
         "dots-mixed-tied-800-100": dataclasses.replace(largest, seed=1),  # Seed 0 diverges.
         "dots-full-cga-100-100": _dots_run("mixed", "cga", 100, 100, epochs=500),
-        "dots-full-cga-800-100": _dots_run("mixed", "cga", 800, 100, epochs=500),
     }
 
 
