@@ -68,8 +68,8 @@ def lattner_grachten(name: str, sources: Sources) -> dict[str, str]:
         "Limits": "It is here to study the paper, whose training is far longer. It gives codes and "
         "analogies of images like its own, not degrees."
         + toys
-        * " Its analogies are blurred, and hardly nearer the truth than the input. The error varies "
-        "with the seed, and CIR must stay weak on these toys: see "
+        * " Its analogies are blurred, and hardly nearer the truth than the input. The error "
+        "varies with the seed, and CIR must stay weak on these toys: see "
         "[the results](../../docs/results.md#when-cir-helps).",
     }
 

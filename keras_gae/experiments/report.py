@@ -39,7 +39,7 @@ def _runs(results: Results) -> str:
     groups: dict[str, list[dict]] = {}
     for name, result in results.items():
         group = name.rsplit("-", 3 if name.startswith("dots") else 2)[0]
-        group = re.sub(r"^(step|pool|tried|dots-seed)[-12].*", r"\1", group)
+        group = re.sub(r"^(step|pool|tried)-.*", r"\1", group)
         groups.setdefault(group, []).append(result)
 
     def distinct(values: list) -> str:
