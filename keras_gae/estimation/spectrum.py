@@ -54,9 +54,9 @@ class SpectralReadout(Fitted):
         if hasattr(self, "mixing"):
             filters = ops.matmul(autoencoder.factor.kernels[0], self.mixing)
         else:
-            filters = self.filters
+            filters = ops.convert_to_tensor(self.filters)
         total = self.signal.shape[0]
-        best = ops.top_k(self.signal, min(count, total))[1]
+        best = ops.top_k(ops.convert_to_tensor(self.signal), min(count, total))[1]
         filters = ops.transpose(take(filters, ops.concatenate([best, best + total]), axis=1))
         rest = (take(z, best) for z in (self.speeds(), self._weights_at(self.floor)))
         return ops.reshape(filters, (-1, *autoencoder.image_shape[:2])), *rest
